@@ -1,0 +1,1 @@
+"""viperlite on the board."""

@@ -1,0 +1,25 @@
+"""Every failure that a user can cause. A message names the cause and the fix."""
+
+
+class ViperliteError(Exception):
+    """The root of all errors. The command line prints it and exits with `exit_status`."""
+
+    exit_status = 2
+
+
+class UsageError(ViperliteError):
+    """A wrong call, or a tool that is missing on this computer."""
+
+
+class ModelError(ViperliteError):
+    """A model that cannot be read or compiled, or that does not fit the board."""
+
+
+class DataError(ViperliteError):
+    """Inputs, labels or a golden file that cannot be used."""
+
+
+class BoardError(ViperliteError):
+    """A failure on the board or on the link to it."""
+
+    exit_status = 1
