@@ -1,0 +1,63 @@
+"""Find where a board's tensors depart from the oracle's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .graph import Graph, Operator, Tensor
+from .oracle import Expected
+
+FLOAT_TOLERANCE = 1e-4  # of the largest magnitude in the expected tensor
+
+
+@dataclass(frozen=True)
+class Difference:
+    layer: Operator
+    tensor: Tensor
+    element: tuple[int, ...]  # the first one that differs
+    expected: int | float
+    actual: int | float
+    count: int  # of the elements that differ
+
+    def __str__(self) -> str:
+        source = "the reference" if self.layer.reference else "TFLite Micro"
+        return (
+            f'{self.layer}, output "{self.tensor.name}" {self.tensor}: element '
+            f"{list(self.element)} is {self.actual} on the board and {self.expected} in {source} "
+            f"({self.count} of {self.tensor.size} elements differ)"
+        )
+
+
+def compare(
+    graph: Graph, expected: Expected, actual: Mapping[Tensor, np.ndarray]
+) -> Difference | None:
+    """The first difference, in the order of the layers, or None.
+
+    Tensors that `actual` lacks were fused away. Whether both sides ran to the end is for the
+    caller to check, with `expected.ready`.
+    """
+    for op in graph.operators:
+        for tensor in op.outputs:
+            if tensor not in expected.tensors or tensor not in actual:
+                continue
+            wanted = np.reshape(expected.tensors[tensor], tensor.shape)
+            found = np.reshape(actual[tensor], tensor.shape)
+            wrong = np.argwhere(~_agrees(op, wanted, found))
+            if len(wrong):
+                at = tuple(wrong[0].tolist())
+                return Difference(op, tensor, at, wanted[at].item(), found[at].item(), len(wrong))
+    return None
+
+
+def _agrees(op: Operator, expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    if op.reference and (op.reference.absolute or op.reference.relative):
+        absolute, relative = op.reference.absolute, op.reference.relative
+    elif expected.dtype.kind == "f":
+        largest = np.max(np.abs(expected), where=np.isfinite(expected), initial=0)
+        absolute, relative = FLOAT_TOLERANCE * float(largest), 0.0
+    else:
+        return np.asarray(expected == actual)
+    with np.errstate(invalid="ignore"):  # a signalling NaN warns when it is widened
+        actual, expected = actual.astype(float), expected.astype(float)
+    return np.asarray(np.isclose(actual, expected, relative, absolute, equal_nan=True))

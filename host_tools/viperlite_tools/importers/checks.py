@@ -1,0 +1,108 @@
+"""What holds for every imported graph, whatever file it came from."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import limits
+from ..errors import ModelError
+from ..graph import Graph, Quantization, Tensor
+
+# Types that NumPy lacks. Their tensors carry no data, and only "resource" compiles.
+OPAQUE_TYPES = ("resource", "variant", "string", "bfloat16")
+_SUBGRAPH_OPTION = "subgraph_index"
+
+
+class Malformed(Exception):
+    """A file contradicts itself. `read_model` adds the file's name and the advice."""
+
+
+def check_limit(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise ModelError(
+            f"the model has {count:,} {what} and the limit is {limit:,}: use a smaller model"
+        )
+
+
+def check_shape(tensor: Tensor) -> None:
+    check_limit(f'dimensions in tensor "{tensor.name}"', len(tensor.shape), limits.MAX_RANK)
+    if any(length < 0 for length in tensor.shape):
+        raise Malformed(f'tensor "{tensor.name}" has a negative dimension: {tensor}')
+    item_bytes = 1 if tensor.dtype in OPAQUE_TYPES else np.dtype(tensor.dtype).itemsize
+    nbytes = item_bytes * math.prod(length or 1 for length in tensor.shape)
+    check_limit(f'bytes in tensor "{tensor.name}"', nbytes, limits.MAX_TENSOR_BYTES)
+
+
+def quantization(
+    tensor: Tensor, scales: Sequence[float], zero_points: Sequence[int], axis: int
+) -> Quantization | None:
+    """A file's quantisation parameters, checked against the tensor that they describe."""
+    is_narrow = tensor.dtype in ("int8", "uint8", "int16")
+    if not scales or not zero_points or tensor.dtype.startswith("float"):
+        return None
+    if not is_narrow and not any(scales):  # how early converters marked a plain integer
+        return None
+
+    where = f'tensor "{tensor.name}"'
+    if len(scales) == 1 or len(tensor.shape) == 1:  # person_detect's biases name axis 3
+        axis = 0
+    if len(scales) > 1 and not (
+        0 <= axis < len(tensor.shape) and tensor.shape[axis] == len(scales)
+    ):
+        raise Malformed(f"{where} is {tensor}, but has {len(scales)} scales along axis {axis}")
+    if len(zero_points) == 1:
+        zero_points = [zero_points[0]] * len(scales)
+    if len(zero_points) != len(scales):
+        raise Malformed(f"{where} has {len(scales)} scales and {len(zero_points)} zero points")
+
+    # Converters give a scale of 0 to a channel whose weights are all 0.
+    for scale in scales:
+        if not (0 < scale < math.inf or (scale == 0 and len(scales) > 1)):
+            raise Malformed(f"{where} has a scale of {scale}")
+    bounds = np.iinfo(tensor.dtype if is_narrow else "int32")
+    for zero_point in zero_points:
+        if not bounds.min <= zero_point <= bounds.max:
+            raise Malformed(f"{where} is {tensor.dtype}, but has a zero point of {zero_point}")
+    return Quantization(tuple(scales), tuple(zero_points), axis)
+
+
+def check_graph(graph: Graph) -> None:
+    if not graph.outputs:
+        raise Malformed("it has no outputs")
+    if len(set(graph.inputs)) < len(graph.inputs):
+        raise Malformed("it lists an input twice")
+    for tensor in graph.inputs + graph.outputs:
+        if tensor.size == 0:
+            raise Malformed(f'its input or output "{tensor.name}" is empty: {tensor}')
+    for each in [graph, *graph.subgraphs]:
+        _check_order(each)
+        _check_options(each, len(graph.subgraphs))
+
+
+def _check_order(graph: Graph) -> None:
+    """Every tensor gets its value once, before it is read."""
+    written = set(graph.inputs)
+
+    def check_read(reader: object, tensor: Tensor) -> None:
+        has_value = tensor in written or tensor.data is not None or tensor.is_variable
+        if not has_value and tensor.dtype != "string":
+            raise Malformed(f'{reader} reads tensor "{tensor.name}", which has no value by then')
+
+    for op in graph.operators:
+        for tensor in op.inputs:
+            check_read(op, tensor)
+        for tensor in op.outputs:
+            if tensor in written or (tensor.data is not None and tensor.size):
+                raise Malformed(f'{op} writes tensor "{tensor.name}", which already has a value')
+            written.add(tensor)
+    for tensor in graph.outputs:
+        check_read("an output", tensor)
+
+
+def _check_options(graph: Graph, subgraph_count: int) -> None:
+    for op in graph.operators:
+        for name, value in op.options.items():
+            is_bad_call = name.endswith(_SUBGRAPH_OPTION) and not 1 <= value <= subgraph_count
+            if is_bad_call or (isinstance(value, float) and not math.isfinite(value)):
+                raise Malformed(f"{op} has {name} = {value}")

@@ -1,0 +1,196 @@
+"""Read a .tflite file."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tflite
+from flatbuffers.number_types import Int32Flags
+
+from .. import limits
+from .. import tflite_schema as schema
+from ..errors import ModelError
+from ..graph import Graph, Operator, Tensor
+from . import checks
+from .checks import Malformed
+from .source import Source
+
+# The schema package checks no offsets. These are the ways in which it trips over a bad one.
+_BAD_OFFSET = (struct.error, IndexError, TypeError, ValueError, OverflowError)
+
+
+def recognise(source: Source) -> bool:
+    return source.content[4:8] == schema.IDENTIFIER
+
+
+def read(source: Source) -> Graph:
+    try:
+        return _File(source.content).read(source.path.stem)
+    except _BAD_OFFSET:
+        raise Malformed(f"it points outside its {len(source.content):,} bytes") from None
+
+
+def _element(parent: Any, field: str, index: int) -> Any:
+    count = getattr(parent, f"{field}Length")()
+    if not 0 <= index < count:
+        raise Malformed(f"it refers to number {index} of its {count} {field}")
+    return getattr(parent, field)(index)
+
+
+class _File:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.model: Any = tflite.Model.GetRootAs(content)
+        self.constant_bytes = 0
+        self.suits_tflm = True
+
+    def read(self, name: str) -> Graph:
+        if self.model.Version() != schema.VERSION:
+            raise Malformed(f"its schema version is {self.model.Version()}, not {schema.VERSION}")
+        count = self.model.SubgraphsLength()
+        if count == 0:
+            raise Malformed("it holds no graph")
+        checks.check_limit("subgraphs", count, limits.MAX_OPERATORS)
+        tables = [self.model.Subgraphs(index) for index in range(count)]
+        operator_count = sum(table.OperatorsLength() for table in tables)
+        checks.check_limit("operators", operator_count, limits.MAX_OPERATORS)
+
+        graph, *subgraphs = (_Subgraph(self, table).read(name) for table in tables)
+        graph.subgraphs = subgraphs
+        graph.flatbuffer = self.content if self.suits_tflm else None
+        return graph
+
+    def kind(self, index: int) -> tuple[str, bool]:
+        """The name of an operator code, and whether it is a custom one."""
+        code = _element(self.model, "OperatorCodes", index)
+        # BuiltinCode() reads small codes from the old field alone, which some writers leave at 0.
+        number = max(code.BuiltinCode(), code._tab.GetSlot(10, 0, Int32Flags))
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return schema.text(code.CustomCode()), True
+        return schema.KINDS.get(number, f"BUILTIN_{number}"), False
+
+    def buffer(self, index: int) -> memoryview:
+        if index == 0 and self.model.BuffersLength() == 0:
+            return memoryview(b"")
+        buffer = _element(self.model, "Buffers", index)
+        if buffer.Offset() > 1:
+            return self.appended(buffer.Offset(), buffer.Size())
+        return memoryview(buffer.DataAsNumpy() if buffer.DataLength() else b"")
+
+    def appended(self, offset: int, size: int) -> memoryview:
+        """Bytes that are stored after the flatbuffer, where TFLM does not look."""
+        if offset + size > len(self.content):
+            raise Malformed(
+                f"it has {len(self.content):,} bytes, but data up to {offset + size:,}"
+            )
+        self.suits_tflm = False
+        return memoryview(self.content)[offset : offset + size]
+
+
+class _Subgraph:
+    def __init__(self, file: _File, table: Any) -> None:
+        self.file = file
+        self.table = table
+        self.tensors: dict[int, Tensor] = {}
+
+    def read(self, name: str) -> Graph:
+        inputs = self._tensors(schema.vector(self.table, "Inputs"))
+        operators = [self._operator(index) for index in range(self.table.OperatorsLength())]
+        for tensor in inputs:
+            tensor.data = None
+        return Graph(name, inputs, self._tensors(schema.vector(self.table, "Outputs")), operators)
+
+    def _operator(self, index: int) -> Operator:
+        table = self.table.Operators(index)
+        kind, is_custom = self.file.kind(table.OpcodeIndex())
+        inputs = schema.vector(table, "Inputs")
+        op = Operator(
+            kind,
+            self._tensors([number for number in inputs if number != -1]),
+            self._tensors(schema.vector(table, "Outputs")),
+            omitted=tuple(position for position, number in enumerate(inputs) if number == -1),
+            intermediates=self._tensors(schema.vector(table, "Intermediates")),
+            index=index,
+        )
+        if not is_custom:
+            op.options = self._options(op, table)
+        elif (offset := table.LargeCustomOptionsOffset()) > 1:
+            op.custom_options = bytes(self.file.appended(offset, table.LargeCustomOptionsSize()))
+        else:
+            op.custom_options = bytes(schema.vector(table, "CustomOptions"))
+        return op
+
+    def _options(self, op: Operator, table: Any) -> dict[str, Any]:
+        defaults = schema.default_options(op.kind)
+        wanted = schema.option_table(op.kind)
+        found = schema.OPTION_TABLES.get(table.BuiltinOptionsType(), "unknown options")
+        stored = table.BuiltinOptions()
+        if not defaults or found == "NONE" or stored is None:
+            return defaults
+        if found != wanted:
+            raise Malformed(f"{op} has {found} in place of {wanted}")
+        return schema.read_options(found, self.file.content, stored.Pos)
+
+    def _tensors(self, indices: Sequence[int]) -> list[Tensor]:
+        checks.check_limit("inputs or outputs in one list", len(indices), limits.MAX_OPERANDS)
+        for index in indices:
+            if index not in self.tensors:
+                self.tensors[index] = self._tensor(index)
+        return [self.tensors[index] for index in indices]
+
+    def _tensor(self, index: int) -> Tensor:
+        table = _element(self.table, "Tensors", index)
+        name = schema.text(table.Name()) or f"tensor_{index}"
+        dtype = schema.DTYPES.get(table.Type())
+        if dtype is None:
+            raise ModelError(
+                f'tensor "{name}" has the unknown type {table.Type()}: '
+                "convert the model to int8 or float32"
+            )
+        if table.Sparsity() is not None:
+            raise ModelError(
+                f'tensor "{name}" is stored sparse: '
+                "convert the model without tf.lite.Optimize.EXPERIMENTAL_SPARSITY"
+            )
+
+        shape = schema.vector(table, "Shape")
+        if shape[:1] == (-1,):  # most converters put 1 here, and -1 in shape_signature
+            shape = (1, *shape[1:])
+            self.file.suits_tflm = False
+        is_packed = dtype == "int4"
+        tensor = Tensor(name, shape, "int8" if is_packed else dtype, index=index)
+        tensor.is_variable = bool(table.IsVariable())
+        checks.check_shape(tensor)
+        if stored := table.Quantization():
+            scales, zero_points = (
+                schema.vector(stored, "Scale"),
+                schema.vector(stored, "ZeroPoint"),
+            )
+            axis = stored.QuantizedDimension()
+            tensor.quantization = checks.quantization(tensor, scales, zero_points, axis)
+
+        # TFLM starts a variable at its zero point, whatever its buffer holds.
+        if not tensor.is_variable and dtype not in checks.OPAQUE_TYPES:
+            content = self.file.buffer(table.Buffer())
+            if content or tensor.size == 0:
+                tensor.data = self._data(tensor, content, is_packed)
+            elif is_packed:
+                raise ModelError(f'tensor "{name}" is int4: convert with int8 activations')
+        return tensor
+
+    def _data(self, tensor: Tensor, content: memoryview, is_packed: bool) -> np.ndarray:
+        needed = (tensor.size + 1) // 2 if is_packed else tensor.nbytes
+        if len(content) != needed:
+            raise Malformed(
+                f'tensor "{tensor.name}" is {tensor}, which takes {needed:,} bytes, '
+                f"but has {len(content):,}"
+            )
+        self.file.constant_bytes += tensor.nbytes
+        checks.check_limit(
+            "bytes of constants", self.file.constant_bytes, limits.MAX_CONSTANT_BYTES
+        )
+        values = np.frombuffer(content, tensor.dtype)
+        if is_packed:  # two signed values to a byte, the first in the low half
+            values = np.stack([values << 4, values], axis=1).ravel()[: tensor.size] >> 4
+        return values.reshape(tensor.shape)

@@ -1,0 +1,35 @@
+"""What an importer is given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import limits
+from ..errors import ModelError
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    content: bytes = field(repr=False)  # empty for a folder
+
+    @classmethod
+    def load(cls, path: Path) -> Source:
+        """Read a file, unless it is past the size limit."""
+        try:
+            if path.is_dir():
+                return cls(path, b"")
+            check_file_size(path.name, path.stat().st_size)
+            with path.open("rb") as file:
+                return cls(path, file.read(limits.MAX_FILE_BYTES + 1))  # a pipe has no size
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
+
+
+def check_file_size(name: str, size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise ModelError(
+            f"{name} has {size:,} bytes and the limit is {limits.MAX_FILE_BYTES:,}: "
+            "no board could hold it, so use a smaller model"
+        )

@@ -1,0 +1,123 @@
+"""A Graph as a .tflite file."""
+
+from collections.abc import Iterable, Sequence
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from . import tflite_schema as schema
+from .graph import Graph, Operator, Tensor
+from .tflite_schema import write_table
+
+_BUFFER_ALIGNMENT = 16
+
+
+def write_tflite(graph: Graph) -> bytes:
+    return _Writer().write(graph)
+
+
+def number_tensors(graph: Graph) -> dict[Tensor, int]:
+    """Every tensor of a graph, without its subgraphs, and its index in the written file."""
+    tensors = list(graph.inputs)
+    for op in graph.operators:
+        tensors += op.inputs + op.intermediates + op.outputs
+    return {tensor: index for index, tensor in enumerate(dict.fromkeys(tensors + graph.outputs))}
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.builder = flatbuffers.Builder()
+        self.buffers = [write_table(self.builder, "Buffer")]  # buffer 0 means "no data"
+        self.codes: dict[tuple[str, bool], int] = {}
+
+    def write(self, graph: Graph) -> bytes:
+        subgraphs = [self._subgraph(each) for each in [graph, *graph.subgraphs]]
+        model = write_table(
+            self.builder,
+            "Model",
+            Version=schema.VERSION,
+            OperatorCodes=self._tables([self._code(*code) for code in self.codes]),
+            Subgraphs=self._tables(subgraphs),
+            Description=self.builder.CreateString("Written by viperlite"),
+            Buffers=self._tables(self.buffers),
+        )
+        self.builder.Finish(model, schema.IDENTIFIER)
+        return bytes(self.builder.Output())
+
+    def _subgraph(self, graph: Graph) -> int:
+        numbers = number_tensors(graph)
+        return write_table(
+            self.builder,
+            "SubGraph",
+            Tensors=self._tables([self._tensor(tensor) for tensor in numbers]),
+            Inputs=self._vector(numbers[tensor] for tensor in graph.inputs),
+            Outputs=self._vector(numbers[tensor] for tensor in graph.outputs),
+            Operators=self._tables([self._operator(op, numbers) for op in graph.operators]),
+        )
+
+    def _tensor(self, tensor: Tensor) -> int:
+        quantization = tensor.quantization and write_table(
+            self.builder,
+            "QuantizationParameters",
+            Scale=self._vector(tensor.quantization.scales, "float32"),
+            ZeroPoint=self._vector(tensor.quantization.zero_points, "int64"),
+            QuantizedDimension=tensor.quantization.axis,
+        )
+        return write_table(
+            self.builder,
+            "Tensor",
+            Shape=self._vector(tensor.shape),
+            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Buffer=0 if tensor.data is None else self._buffer(tensor),
+            Name=self.builder.CreateString(tensor.name),
+            Quantization=quantization,
+            IsVariable=tensor.is_variable,
+        )
+
+    def _buffer(self, tensor: Tensor) -> int:
+        content = tensor.values.astype(tensor.dtype).tobytes()
+        self.builder.Prep(_BUFFER_ALIGNMENT, len(content))
+        data = self.builder.CreateByteVector(content)
+        self.buffers.append(write_table(self.builder, "Buffer", Data=data))
+        return len(self.buffers) - 1
+
+    def _operator(self, op: Operator, numbers: dict[Tensor, int]) -> int:
+        inputs = [numbers[tensor] for tensor in op.inputs]
+        for position in sorted(op.omitted):
+            inputs.insert(position, -1)
+        is_custom = op.custom_options is not None
+        table = None if is_custom else schema.option_table(op.kind)
+        intermediates = [numbers[tensor] for tensor in op.intermediates]
+        return write_table(
+            self.builder,
+            "Operator",
+            OpcodeIndex=self.codes.setdefault((op.kind, is_custom), len(self.codes)),
+            Inputs=self._vector(inputs),
+            Outputs=self._vector(numbers[tensor] for tensor in op.outputs),
+            BuiltinOptionsType=table and getattr(tflite.BuiltinOptions, table),
+            BuiltinOptions=table and schema.write_options(self.builder, table, op.options),
+            CustomOptions=self._vector(op.custom_options, "uint8") if op.custom_options else None,
+            Intermediates=self._vector(intermediates) if intermediates else None,
+        )
+
+    def _code(self, kind: str, is_custom: bool) -> int:
+        code = getattr(tflite.BuiltinOperator, "CUSTOM" if is_custom else kind)
+        return write_table(
+            self.builder,
+            "OperatorCode",
+            DeprecatedBuiltinCode=min(
+                code, tflite.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
+            ),
+            CustomCode=self.builder.CreateString(kind) if is_custom else None,
+            BuiltinCode=code,
+        )
+
+    def _vector(self, values: Iterable[float], dtype: str = "int32") -> int:
+        return self.builder.CreateNumpyVector(np.fromiter(values, dtype))
+
+    def _tables(self, offsets: Sequence[int]) -> int:
+        self.builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self.builder.PrependUOffsetTRelative(offset)
+        return self.builder.EndVector()
