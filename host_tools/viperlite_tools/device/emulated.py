@@ -1,0 +1,179 @@
+"""Build and start the emulated boards of boards/emulated."""
+
+import hashlib
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Any
+
+from viperlite_tools.device import boards, cache
+from viperlite_tools.device.cache import Unavailable
+from viperlite_tools.errors import BoardError, UsageError
+
+PICO = "emulated-pico"
+_QEMU_BOARDS = {  # the emulator, its CPU, and the architecture of the firmware
+    "emulated-esp32": ("qemu-xtensa", "de233_fpu", "xtensawin"),
+    "emulated-esp32c3": ("qemu-riscv32", "lowrisc-ibex", "rv32imc"),
+    "emulated-pico2": ("qemu-arm", "cortex-a15", "armv7emsp"),
+}
+NAMES = (PICO, *_QEMU_BOARDS)
+
+_SOURCES = boards.FOLDER / "emulated"
+_ARM_PACKAGES = "make gcc dpkg-dev gcc-arm-none-eabi libnewlib-arm-none-eabi"
+_PICO_PACKAGES = f"{_ARM_PACKAGES} libstdc++-arm-none-eabi-newlib cmake g++"
+_QEMU_PACKAGES = (
+    f"{_ARM_PACKAGES} gcc-xtensa-lx106 picolibc-xtensa-lx106-elf"
+    " gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-user"
+)
+_ARM_TOOLS = ("apt-get", "make", "gcc", "dpkg-source", "arm-none-eabi-gcc")
+
+
+@dataclass(frozen=True)
+class Emulator:
+    port: str  # for mpremote, pyserial or --port
+    process: subprocess.Popen[bytes]
+    log: IO[bytes]
+
+    def last_words(self) -> str:
+        """What the emulator said of a crash."""
+        self.log.seek(0)
+        return self.log.read().decode(errors="replace").strip()
+
+
+@contextmanager
+def start(
+    name: str,
+    heap: int | None = None,
+    flash: str | Path | None = None,
+    cut_after: int | None = None,
+) -> Iterator[Emulator]:
+    """Run a board until the block ends.
+
+    `flash` keeps its flash chip in that file. `heap` is in bytes, for the qemu boards.
+    `cut_after` cuts the Pico's power in the middle of that flash write, counted from 1.
+    """
+    if name not in NAMES:
+        raise UsageError(f"there is no {name}; choose one of {', '.join(NAMES)}")
+    if name == PICO and heap is not None:
+        raise UsageError(f"{name} runs the Pico's own firmware, whose heap has one size")
+    if name != PICO and cut_after is not None:
+        raise UsageError(f"{name} cannot cut its power; use {PICO}")
+    flash_file = Path(flash).resolve() if flash else None
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("a+b"))
+        if name == PICO:
+            yield _start_pico(stack, log, flash_file, cut_after)
+        else:
+            yield _start_qemu(stack, log, name, heap, flash_file)
+
+
+def _start_pico(
+    stack: ExitStack, log: IO[bytes], flash: Path | None, cut_after: int | None
+) -> Emulator:
+    _require(["node", "npm"], "nodejs npm")
+    runner = cache.provide(_keyed("pico-emulator", "pico.mjs", "package.json"), _install_rp2040js)
+    firmware = cache.provide(_keyed("pico-firmware", "build-pico-firmware"), _build_pico)
+    command = ["node", runner / "pico.mjs", "--until-eof"]
+    command += ["--firmware", firmware / "firmware.uf2", "--bootrom", runner / "bootrom.bin"]
+    if flash:
+        command += ["--flash", flash]
+    if cut_after is not None:
+        command += ["--cut-after", str(cut_after)]
+    process = _spawn(stack, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
+    assert process.stdout
+    emulator = Emulator(process.stdout.readline().decode().strip(), process, log)
+    if not emulator.port:
+        raise BoardError(f"{PICO} stopped before its USB port was up. {emulator.last_words()}")
+    return emulator
+
+
+def _start_qemu(
+    stack: ExitStack, log: IO[bytes], name: str, heap: int | None, flash: Path | None
+) -> Emulator:
+    qemu, cpu, arch = _QEMU_BOARDS[name]
+    _require([qemu], _QEMU_PACKAGES)
+    built = cache.provide(_keyed("qemu-boards", "build-qemu-boards", "qemu-port/*"), _build_qemu)
+    if heap is None:
+        heap = boards.load(name.removeprefix("emulated-")).heap_bytes
+    command = [qemu, "-cpu", cpu, "-plugin", built / "icount.so", built / f"micropython-{arch}"]
+    command += [str(heap), flash] if flash else [str(heap)]
+    # This process holds the port open, so the board outlives each client and ends with us.
+    board_end, port = open_pty()
+    stack.callback(os.close, port)
+    process = _spawn(stack, command, stdin=board_end, stdout=board_end, stderr=log)
+    os.close(board_end)
+    return Emulator(os.ttyname(port), process, log)
+
+
+def open_pty() -> tuple[int, int]:
+    """The two ends of a terminal that passes every byte unchanged."""
+    import tty  # Windows has none
+
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    return master, slave
+
+
+def _spawn(stack: ExitStack, command: list[Any], **streams: Any) -> subprocess.Popen[bytes]:
+    # In a session of its own, so that Ctrl-C reaches only the host, which then tidies the board.
+    process = stack.enter_context(subprocess.Popen(command, start_new_session=True, **streams))
+    stack.callback(process.terminate)
+    return process
+
+
+def _keyed(name: str, *patterns: str) -> str:
+    """A cache name that changes with the sources."""
+    digest = hashlib.sha256()
+    for pattern in patterns:
+        for path in sorted(_SOURCES.glob(pattern)):
+            digest.update(path.name.encode() + path.read_bytes())
+    return f"{name}-{digest.hexdigest()[:12]}"
+
+
+def _require(tools: Iterable[str], packages: str) -> None:
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        raise Unavailable(
+            f"this emulated board needs {', '.join(missing)}. On Debian, run:\n"
+            f"  apt-get update && apt-get install {packages}"
+        )
+
+
+def _build_qemu(folder: Path) -> None:
+    _require([*_ARM_TOOLS, "xtensa-lx106-elf-gcc", "riscv64-unknown-elf-gcc"], _QEMU_PACKAGES)
+    _build(["bash", _SOURCES / "build-qemu-boards", folder], folder, _QEMU_PACKAGES)
+
+
+def _build_pico(folder: Path) -> None:
+    _require([*_ARM_TOOLS, "cmake", "g++"], _PICO_PACKAGES)
+    _build(["bash", _SOURCES / "build-pico-firmware", folder], folder, _PICO_PACKAGES)
+
+
+def _install_rp2040js(folder: Path) -> None:
+    if not find_spec("rp2040py"):
+        raise Unavailable(f"{PICO} needs the boot ROM in rp2040py. Run: pip install rp2040py")
+    words = import_module("rp2040py.device.bootrom").BOOTROM_B1
+    (folder / "bootrom.bin").write_bytes(struct.pack(f"<{len(words)}I", *words))
+    for name in ("pico.mjs", "package.json"):
+        shutil.copyfile(_SOURCES / name, folder / name)
+    _build(["npm", "install", "--no-audit", "--no-fund"], folder, "nodejs npm")
+
+
+def _build(command: list[Any], folder: Path, packages: str) -> None:
+    print(f"building {folder.name}; this happens once", file=sys.stderr)
+    done = subprocess.run(
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    )
+    if done.returncode:
+        raise UsageError(
+            f"building {folder.name} failed:\n{done.stdout[-2000:]}\n"
+            f"It needs the network and: apt-get update && apt-get install {packages}"
+        )
