@@ -1,8 +1,17 @@
 """The most that viperlite reads. Each limit is above what any supported board could hold."""
 
+from .errors import ModelError
+
 MAX_FILE_BYTES = 128 << 20  # leaves room for C source, which spends six characters on a weight
 MAX_TENSOR_BYTES = 32 << 20
 MAX_CONSTANT_BYTES = 128 << 20  # all constants together, once expanded and folded
 MAX_OPERATORS = 10_000
 MAX_OPERANDS = 1_000  # inputs or outputs, of one operator or of a model
 MAX_RANK = 8
+
+
+def check(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise ModelError(
+            f"the model has {count:,} {what} and the limit is {limit:,}: use a smaller model"
+        )

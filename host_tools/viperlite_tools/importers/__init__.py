@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import ModelError
 from ..graph import Graph
-from . import flatbuffer
+from ..simplify import simplify
+from . import c_array, eon, flatbuffer
 from .checks import Malformed, check_graph
 from .source import Source, check_file_size
 
@@ -16,6 +17,8 @@ BUILT_IN_MODEL = Path(__file__).with_name("eon_33_20_10_6.tflite")
 # The first match reads the file. A .tflite comes first, since one with metadata is also a zip.
 _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Graph]]] = [
     (flatbuffer.recognise, flatbuffer.read),
+    (eon.recognise, eon.read),
+    (c_array.recognise, c_array.read),
 ]
 
 
@@ -34,7 +37,10 @@ def _read(source: Source) -> Graph:
     check_file_size(name, len(source.content))
     read = next((read for recognise, read in _FORMATS if recognise(source)), None)
     if read is None:
-        raise ModelError(f"{name} is not a model: give a .tflite file")
+        raise ModelError(
+            f"{name} is not a model that viperlite knows: give a .tflite, an EON *_compiled.cpp "
+            "or a .tflite as a C array. Source files must be saved as UTF-8"
+        )
     try:
         graph = read(source)
         check_graph(graph)
@@ -42,4 +48,4 @@ def _read(source: Source) -> Graph:
         raise ModelError(
             f"{name} is damaged or incomplete: {error}. Download or export it again"
         ) from None
-    return graph
+    return simplify(graph)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import limits
-from ..errors import ModelError
 from ..graph import Graph, Quantization, Tensor
 
 # Types that NumPy lacks. Their tensors carry no data, and only "resource" compiles.
@@ -18,20 +17,13 @@ class Malformed(Exception):
     """A file contradicts itself. `read_model` adds the file's name and the advice."""
 
 
-def check_limit(what: str, count: int, limit: int) -> None:
-    if count > limit:
-        raise ModelError(
-            f"the model has {count:,} {what} and the limit is {limit:,}: use a smaller model"
-        )
-
-
 def check_shape(tensor: Tensor) -> None:
-    check_limit(f'dimensions in tensor "{tensor.name}"', len(tensor.shape), limits.MAX_RANK)
+    limits.check(f'dimensions in tensor "{tensor.name}"', len(tensor.shape), limits.MAX_RANK)
     if any(length < 0 for length in tensor.shape):
         raise Malformed(f'tensor "{tensor.name}" has a negative dimension: {tensor}')
     item_bytes = 1 if tensor.dtype in OPAQUE_TYPES else np.dtype(tensor.dtype).itemsize
     nbytes = item_bytes * math.prod(length or 1 for length in tensor.shape)
-    check_limit(f'bytes in tensor "{tensor.name}"', nbytes, limits.MAX_TENSOR_BYTES)
+    limits.check(f'bytes in tensor "{tensor.name}"', nbytes, limits.MAX_TENSOR_BYTES)
 
 
 def quantization(

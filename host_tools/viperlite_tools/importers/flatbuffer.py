@@ -51,10 +51,10 @@ class _File:
         count = self.model.SubgraphsLength()
         if count == 0:
             raise Malformed("it holds no graph")
-        checks.check_limit("subgraphs", count, limits.MAX_OPERATORS)
+        limits.check("subgraphs", count, limits.MAX_OPERATORS)
         tables = [self.model.Subgraphs(index) for index in range(count)]
         operator_count = sum(table.OperatorsLength() for table in tables)
-        checks.check_limit("operators", operator_count, limits.MAX_OPERATORS)
+        limits.check("operators", operator_count, limits.MAX_OPERATORS)
 
         graph, *subgraphs = (_Subgraph(self, table).read(name) for table in tables)
         graph.subgraphs = subgraphs
@@ -133,7 +133,7 @@ class _Subgraph:
         return schema.read_options(found, self.file.content, stored.Pos)
 
     def _tensors(self, indices: Sequence[int]) -> list[Tensor]:
-        checks.check_limit("inputs or outputs in one list", len(indices), limits.MAX_OPERANDS)
+        limits.check("inputs or outputs in one list", len(indices), limits.MAX_OPERANDS)
         for index in indices:
             if index not in self.tensors:
                 self.tensors[index] = self._tensor(index)
@@ -187,9 +187,7 @@ class _Subgraph:
                 f"but has {len(content):,}"
             )
         self.file.constant_bytes += tensor.nbytes
-        checks.check_limit(
-            "bytes of constants", self.file.constant_bytes, limits.MAX_CONSTANT_BYTES
-        )
+        limits.check("bytes of constants", self.file.constant_bytes, limits.MAX_CONSTANT_BYTES)
         values = np.frombuffer(content, tensor.dtype)
         if is_packed:  # two signed values to a byte, the first in the low half
             values = np.stack([values << 4, values], axis=1).ravel()[: tensor.size] >> 4

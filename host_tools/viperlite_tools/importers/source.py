@@ -14,6 +14,10 @@ class Source:
     path: Path
     content: bytes = field(repr=False)  # empty for a folder
 
+    @property
+    def is_text(self) -> bool:
+        return b"\0" not in self.content[:1024]
+
     @classmethod
     def load(cls, path: Path) -> Source:
         """Read a file, unless it is past the size limit."""

@@ -1,0 +1,45 @@
+"""Read a .tflite that is spelt out as a C array, as `xxd -i` writes it."""
+
+import re
+
+from .. import tflite_schema as schema
+from ..errors import ModelError
+from ..graph import Graph
+from . import flatbuffer
+from .c_source import CSource, Declaration
+from .checks import Malformed
+from .source import Source
+
+_ARRAY = re.compile(rb"\][^;=\0]{0,200}=[^;{\0]{0,200}\{")
+_BYTE_TYPES = {"char", "uint8_t", "int8_t", "byte"}
+
+
+def recognise(source: Source) -> bool:
+    return source.is_text and _ARRAY.search(source.content) is not None
+
+
+def read(source: Source) -> Graph:
+    code = CSource(source.content)
+    arrays = [each for each in code.declarations if _BYTE_TYPES.intersection(each.type)]
+    models = {content: each.name for each in arrays if (content := _model(code, each))}
+    if not models:
+        raise ModelError(
+            f"{source.path.name} has no array that holds a .tflite model: "
+            "give the file that defines the model's bytes, or the .tflite itself"
+        )
+    if len(models) > 1:
+        raise ModelError(
+            f"{source.path.name} holds {len(models)} models ({', '.join(models.values())}): "
+            "give a copy of the file that keeps only one"
+        )
+    return flatbuffer.read(Source(source.path, next(iter(models))))
+
+
+def _model(code: CSource, array: Declaration) -> bytes | None:
+    values = code.parse(array.initialiser)
+    if not isinstance(values, list) or values[4:8] != list(schema.IDENTIFIER):
+        return None
+    for position, value in enumerate(values):
+        if not isinstance(value, int) or not -128 <= value <= 255:
+            raise Malformed(f"element {position} of {array.name} is `{value}`, which is no byte")
+    return bytes(value & 0xFF for value in values)
