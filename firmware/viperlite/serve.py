@@ -1,0 +1,161 @@
+"""Answers the host's requests. It runs from RAM, so it leaves nothing on the board's flash.
+
+`serve()` returns to the REPL when the host falls silent or Ctrl-C comes. All its state lasts, so
+the host can call it again and carry on. See docs/protocol.md.
+"""
+
+from __future__ import annotations
+
+import gc
+import io
+import select
+import sys
+from binascii import crc32
+from typing import Any
+
+import micropython  # pyright: ignore[reportMissingImports]
+
+from viperlite.frame import (
+    APPEND,
+    CHECK_FILE,
+    COMMIT,
+    CREATE,
+    DONE,
+    FAILED,
+    INTERRUPTIBLE,
+    INVOKE,
+    LIST,
+    LOAD,
+    MAKE_FOLDER,
+    MARKER,
+    READ,
+    READ_FILE,
+    REMOVE,
+    RESET,
+    RUN_LAYER,
+    SIZES,
+    SPACE,
+    STARTED,
+    STOP,
+    STOPPED,
+    TIME,
+    UNLOAD,
+    UNREADABLE,
+    WRITE,
+    unpack_request,
+    wrap_reply,
+)
+from viperlite.serve_files import (
+    append_to_file,
+    check_file,
+    commit_file,
+    create_file,
+    file_sizes,
+    free_space,
+    list_folder,
+    make_folder,
+    read_file,
+    remove_path,
+)
+from viperlite.serve_model import (
+    invoke_model,
+    load_model,
+    read_memory,
+    reset_model,
+    run_one_layer,
+    time_model,
+    unload_model,
+    write_memory,
+)
+
+IDLE_MS = 2000
+LONGEST_LINE = 4096
+
+_COMMANDS = {
+    SIZES: file_sizes,
+    LIST: list_folder,
+    SPACE: free_space,
+    READ_FILE: read_file,
+    CHECK_FILE: check_file,
+    MAKE_FOLDER: make_folder,
+    CREATE: create_file,
+    APPEND: append_to_file,
+    COMMIT: commit_file,
+    REMOVE: remove_path,
+    LOAD: load_model,
+    UNLOAD: unload_model,
+    RESET: reset_model,
+    WRITE: write_memory,
+    READ: read_memory,
+    INVOKE: invoke_model,
+    RUN_LAYER: run_one_layer,
+    TIME: time_model,
+}
+
+# The latest request. One that comes again is answered from here, and is not carried out again.
+_sequence = 0
+_status = DONE
+_result: Any = b""
+
+
+def serve() -> None:
+    incoming: Any = sys.stdin.buffer
+    poller = select.poll()
+    poller.register(incoming, select.POLLIN)
+    try:
+        _reply(STARTED)
+        while poller.poll(IDLE_MS):
+            first = incoming.read(1)
+            if first in (b"\x03", b""):  # a Ctrl-C that came during a command, or the end
+                break
+            if first == MARKER[:1] and not _answer(incoming):
+                break
+    except KeyboardInterrupt:
+        pass
+    _reply(STOPPED)
+
+
+def _answer(incoming: Any) -> bool:
+    """Deal with one line, and say whether to go on."""
+    line = request = b""
+    try:
+        line = MARKER[:1] + incoming.readline(LONGEST_LINE)
+        request = unpack_request(line)
+    except MemoryError:
+        pass  # the host tries again with shorter lines
+    if not request:
+        _reply(UNREADABLE, crc32(line))
+        return True
+    (command, sequence, start, length), argument = request
+    del line, request
+    if command == STOP:
+        return False
+    _carry_out(command, sequence, argument)
+    _reply(_status, _sequence, len(_result), start, memoryview(_result)[start : start + length])
+    return True
+
+
+def _carry_out(command: int, sequence: int, argument: bytes) -> None:
+    global _sequence, _status, _result
+    try:
+        # Noise can turn any byte into Ctrl-C, which must not leave a model's state half changed.
+        if not command & INTERRUPTIBLE:
+            micropython.kbd_intr(-1)
+        if sequence > _sequence:
+            _sequence, _status, _result = sequence, FAILED, b"KeyboardInterrupt: cut short"
+            _status, _result = DONE, _COMMANDS[command % INTERRUPTIBLE](argument) or b""
+    except Exception as error:
+        gc.collect()
+        traceback = io.BytesIO()
+        sys.print_exception(error, traceback)  # pyright: ignore[reportAttributeAccessIssue]
+        _result = traceback.getvalue()
+    finally:
+        micropython.kbd_intr(3)
+
+
+def _reply(
+    status: int, sequence: int = 0, total: int = 0, start: int = 0, part: Any = b""
+) -> None:
+    header, trailer = wrap_reply(status, sequence, total, start, part)
+    for piece in (header, part, trailer):
+        sys.stdout.buffer.write(piece)

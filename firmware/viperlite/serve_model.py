@@ -1,0 +1,89 @@
+"""The server's commands on a model. Each takes a request's argument and returns its result."""
+
+from __future__ import annotations
+
+import gc
+import struct
+import time
+from typing import Any
+
+from viperlite.frame import LOADED, PLACE, PLACE_BYTES, SAMPLE, TICKS_MASK, TIMING
+
+_model: Any = None
+
+
+def _clock(instructions: int) -> Any:
+    return getattr(time, "ticks_cpu" if instructions else "ticks_us")
+
+
+def _heap_in_use() -> int:
+    gc.collect()
+    return gc.mem_alloc()  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def load_model(argument: bytes) -> bytes:
+    """A byte that says whether to count instructions, then an expression that loads a model."""
+    global _model
+    clock = _clock(argument[0])
+    load = eval(b"lambda viperlite:" + argument[1:])
+    heap = _heap_in_use()
+    start = clock()
+    _model = load(__import__("viperlite"))
+    ticks = (clock() - start) & TICKS_MASK
+    return struct.pack(LOADED, max(0, _heap_in_use() - heap), ticks, _model.streamed_bytes)
+
+
+def unload_model(_: bytes) -> None:
+    _model.close()
+
+
+def reset_model(_: bytes) -> None:
+    _model.reset()
+
+
+def read_memory(place: bytes) -> memoryview:
+    region, offset, length = struct.unpack_from(PLACE, place)
+    return _model.memory[region][offset : offset + length]
+
+
+def write_memory(argument: bytes) -> bytes:
+    data = memoryview(argument)[PLACE_BYTES:]
+    read_memory(argument)[: len(data)] = data
+    return struct.pack("<H", len(data))
+
+
+def invoke_model(place: bytes) -> bytes:
+    return _ready_and(_model.invoke(), place)
+
+
+def run_one_layer(argument: bytes) -> bytes:
+    return _ready_and(_model.run_layer(struct.unpack_from("<I", argument)[0]), argument[4:])
+
+
+def _ready_and(ready: bool, place: bytes) -> bytes:
+    """A small output rides along with the answer, which saves a round trip."""
+    return (b"\1" if ready else b"\0") + (read_memory(place) if place else b"")
+
+
+def time_model(argument: bytes) -> bytes:
+    """For each run, or each layer of each run: its ticks, and whether it ran to its end."""
+    by_layer, instructions, runs, inputs = struct.unpack(TIMING, argument)
+    clock, invoke, run_layer = _clock(instructions), _model.invoke, _model.run_layer
+    saved = [bytes(_model.input(index)) for index in range(inputs)]
+    samples = bytearray()
+    gc.collect()
+    for _ in range(runs):
+        for index in range(inputs):
+            _model.input(index)[:] = saved[index]
+        for layer in range(_model.layer_count if by_layer else 1):
+            before = clock()
+            start = clock()
+            ready = run_layer(layer) if by_layer else invoke()
+            end = clock()
+            # Reading the clock has a cost of its own, which is not the model's.
+            samples += struct.pack(
+                SAMPLE, (end - start) & TICKS_MASK, (start - before) & TICKS_MASK, ready
+            )
+            if not ready:
+                break
+    return bytes(samples)

@@ -1,0 +1,193 @@
+"""A connected board: code, files, deployed models and scratch runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Self
+
+from viperlite import frame
+from viperlite_tools.device import ports
+from viperlite_tools.device.console import Console
+from viperlite_tools.device.files import Files
+from viperlite_tools.device.info import BoardInfo, probe
+from viperlite_tools.device.link import Link
+from viperlite_tools.device.remote import Remote
+from viperlite_tools.device.store import SCRATCH, Installed, Store, StoredModel, check_name
+from viperlite_tools.errors import BoardError, ModelError, UsageError
+from viperlite_tools.progress import Progress, silent
+from viperlite_tools.target import Target
+
+if TYPE_CHECKING:
+    from viperlite_tools.compiled import CompiledModel
+
+_ALWAYS_IN_ONE_PIECE = 32_768  # every board's first heap region has room for this
+_RUNS_BETWEEN_SWEEPS = 16
+
+
+def connect(port: str | None = None) -> Board:
+    """Stop whatever the board is running, and soft-reset it. See docs/boards.md for the ports."""
+    with ExitStack() as stack:
+        console = Console(stack.enter_context(ports.resolve(port)))
+        stack.callback(console.close)
+        console.soft_reset()
+        return Board(console, probe(console), stack.pop_all())
+
+
+class Board:
+    """What `connect` returns. Every operation on models starts from a soft reset."""
+
+    def __init__(self, console: Console, info: BoardInfo, cleanup: ExitStack) -> None:
+        self.port = console.name
+        self.info = info
+        console.window = info.window
+        self._console = console
+        self._cleanup = cleanup
+        self._link: Link | None = None
+        self._used = False  # whether code or a model has run since the last soft reset
+        self._untidy = False  # whether the flash may hold files that no deployed model needs
+        self._runs = 0
+        self._remote: Remote | None = None
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Remove what runs have left, and leave the board at the friendly REPL."""
+        if self._closed:
+            return
+        self._closed, self._remote = True, None
+        with self._cleanup, suppress(BoardError):  # the next flash tidies what this cannot
+            if self._untidy and not self._console.lost:
+                self._store(fresh=False).tidy()
+            if self._link and not self._console.lost:
+                self.soft_reset()
+
+    def exec(self, code: str, timeout: float = 60) -> str:
+        """Run code at the REPL, and return what it prints. Its globals last between calls."""
+        if self._link and not self._remote:
+            self.soft_reset()  # so that the code has the whole heap
+        self._pause()
+        self._used = True
+        return self._console.exec(code, timeout)
+
+    def write_file(self, path: str, data: bytes) -> None:
+        self._pause()
+        self._console.write_file(path, data)
+
+    def read_file(self, path: str) -> bytes:
+        self._pause()
+        return self._console.read_file(path)
+
+    def soft_reset(self) -> None:
+        self._pause()
+        self._link = None
+        self._console.soft_reset()
+        self._used = False
+
+    def install(
+        self, name: str, compiled: CompiledModel, progress: Progress = silent
+    ) -> Installed:
+        """Deploy a model for `viperlite.load(name)`, and soft-reset the board."""
+        check_name(name)
+        installed = self._install(name, compiled, progress, sweep=True)
+        self._untidy = False
+        self.soft_reset()
+        return installed
+
+    def models(self) -> list[StoredModel]:
+        return self._store().models()
+
+    def remove(self, name: str) -> None:
+        """Remove a model, and the code that only it needed."""
+        self._store().remove(name)
+
+    @contextmanager
+    def run(
+        self,
+        compiled: CompiledModel,
+        progress: Progress = silent,
+        stream: bool | None = None,
+        ops: str | None = None,
+    ) -> Iterator[Remote]:
+        """Load a model under a scratch name. `ops` is an expression for `load(ops=...)`.
+
+        Its table goes when the block ends. Its code stays for the next run, until `close()`.
+        """
+        self._runs += 1
+        self._install(SCRATCH, compiled, progress, sweep=self._runs % _RUNS_BETWEEN_SWEEPS == 0)
+        link = self._link
+        assert link
+        self._used = True
+        load = f"viperlite.load({SCRATCH!r},ops={ops},stream={stream})"
+        try:
+            self._remote = Remote(link, self.info, compiled, load)
+            yield self._remote
+        finally:
+            loaded, self._remote = self._remote, None
+            if link is self._link and link.is_settled and not self._closed:
+                with suppress(BoardError):
+                    if loaded:
+                        link.call(frame.UNLOAD)
+                    Store(Files(link)).remove_scratch()
+
+    def _install(
+        self, name: str, compiled: CompiledModel, progress: Progress, sweep: bool
+    ) -> Installed:
+        self._check_idle()
+        if compiled.target.arch != self.info.arch:
+            raise UsageError(
+                f"the model was compiled for {compiled.target.arch}, "
+                f"and {self.port} is {self.info.arch}"
+            )
+        self._check_heap(compiled)
+        store = self._store()
+        self._untidy = True
+        return store.install(compiled.files(name), progress, sweep)
+
+    def _check_heap(self, compiled: CompiledModel) -> None:
+        advice = "Use a smaller model or a board with more RAM; `viperlite inspect` has the sizes"
+        if compiled.heap_bytes > self.info.free_heap:
+            raise ModelError(
+                f"the model needs {compiled.heap_bytes:,} bytes of heap, even with its weights "
+                f"left in flash, and {self.port} has {self.info.free_heap:,} free. {advice}"
+            )
+        if compiled.largest_buffer <= _ALWAYS_IN_ONE_PIECE:
+            return
+        # An ESP32's heap is in several regions, and only trying shows how large they are.
+        if self._used or self._link:
+            self.soft_reset()
+        try:
+            self._console.ask(f"len(bytearray({compiled.largest_buffer}))")
+        except BoardError as error:
+            if "MemoryError" not in str(error):
+                raise
+            raise ModelError(
+                f"the model needs {compiled.largest_buffer:,} bytes of heap in one piece, and "
+                f"the {self.info.free_heap:,} that {self.port} has free are in smaller pieces. "
+                + advice
+            ) from None
+        self._console.ask("0", '__import__("gc").collect()')
+
+    def _check_idle(self) -> None:
+        if self._remote:
+            raise UsageError(f"{self.port} is running a model: leave that `run` block first")
+
+    def _store(self, fresh: bool = True) -> Store:
+        self._check_idle()
+        if self._link:
+            stale = not self._link.is_settled or (fresh and self._used)
+        else:
+            stale = self._used
+        if stale:
+            self.soft_reset()
+        self._link = self._link or Link(self._console, Target(self.info.arch))
+        return Store(Files(self._link))
+
+    def _pause(self) -> None:
+        if self._link:
+            self._link.pause()

@@ -1,0 +1,92 @@
+"""What a board says about itself, and whether viperlite can run on it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from viperlite_tools.device import boards
+from viperlite_tools.device.console import SMALLEST_WINDOW, Console
+from viperlite_tools.errors import BoardError
+
+Clock = Literal["us", "cycles", "instructions"]
+
+OLDEST_FIRMWARE = (1, 23)
+_MPY_VERSION = (6, 3)  # what the pinned mpy-cross writes
+_ARCHITECTURES = {  # by the number in sys.implementation._mpy
+    2: "x64",
+    4: "armv6m",
+    5: "armv7m",
+    6: "armv7em",
+    7: "armv7emsp",
+    8: "armv7emdp",
+    10: "xtensawin",
+    11: "rv32imc",
+}
+_DESKTOP_WINDOW = 4000
+_DOWNLOAD = "Install the current release from https://micropython.org/download"
+
+
+@dataclass(frozen=True)
+class BoardInfo:
+    arch: str
+    version: str
+    machine: str
+    free_heap: int  # after a soft reset
+    free_flash: int  # on connecting
+    emulated: bool
+    clock: Clock  # the unit of its timings
+    window: int
+
+
+def probe(console: Console) -> BoardInfo:
+    implementation = "from sys import implementation as _i,platform as _p"
+    name, version, mpy, platform = console.ask(
+        '(_i.name,_i.version[:3],getattr(_i,"_mpy",0),_p)', implementation
+    )
+    arch = native_architecture(console.name, name, version, mpy)
+    machine = console.ask("_i._machine")
+    free_heap, filesystem = console.ask(
+        '(_g.mem_free(),_o.statvfs("."))', "import gc as _g,os as _o;_g.collect()"
+    )
+    clock: Clock = "us"
+    emulated = platform == "qemu"
+    if emulated and console.ask('__import__("time").ticks_cpu()'):
+        clock = "instructions"
+    # A real RP2040 reads its id from the flash chip, which the emulators do not have.
+    if platform == "rp2" and not any(console.ask('__import__("machine").unique_id()')):
+        emulated, clock = True, "cycles"
+    description = boards.recognise(machine)
+    window = description.window if description else SMALLEST_WINDOW
+    return BoardInfo(
+        arch=arch,
+        version=".".join(map(str, version)),
+        machine=machine,
+        free_heap=free_heap,
+        free_flash=filesystem[1] * filesystem[4],
+        emulated=emulated,
+        clock=clock,
+        window=_DESKTOP_WINDOW if arch == "x64" else window,
+    )
+
+
+def native_architecture(port: str, name: str, version: tuple[int, ...], mpy: int) -> str:
+    """The -march for a firmware, from its sys.implementation."""
+    runs = f"{port} runs {name} {'.'.join(map(str, version))}"
+    if name != "micropython" or version < OLDEST_FIRMWARE:
+        raise BoardError(f"{runs}, and viperlite needs MicroPython 1.23 or later. {_DOWNLOAD}")
+    number = mpy >> 10 & 15
+    if not number:
+        raise BoardError(
+            f"{runs} without viper, the native code emitter that the kernels need. An ESP32-C3 "
+            f"has it from 1.24. {_DOWNLOAD}"
+        )
+    if number not in _ARCHITECTURES:
+        raise BoardError(
+            f"{runs} on a CPU that viperlite has no kernels for; it has them for "
+            f"{', '.join(_ARCHITECTURES.values())}"
+        )
+    if (mpy & 255, mpy >> 8 & 3) != _MPY_VERSION:
+        raise BoardError(
+            f"{runs}, whose .mpy format is {mpy & 255}.{mpy >> 8 & 3}, and this viperlite writes "
+            "6.3. Upgrade viperlite, or install a MicroPython from 1.23 to 1.29"
+        )
+    return _ARCHITECTURES[number]

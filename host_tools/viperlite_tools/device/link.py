@@ -1,0 +1,199 @@
+"""The host's end of the framed protocol: one request at a time, each carried out exactly once."""
+
+import ast
+import functools
+import struct
+import time
+from dataclasses import dataclass
+from zlib import crc32
+
+from viperlite import frame
+from viperlite_tools.build import build_module
+from viperlite_tools.build.linker import link
+from viperlite_tools.device.console import PATIENCE, Console, board_raised
+from viperlite_tools.device.replies import Reply, ReplyReader
+from viperlite_tools.errors import BoardError
+from viperlite_tools.target import Target
+
+_POLL = b"\n#ok?%02d\n"  # no request, so the server calls it unreadable, and a REPL echoes it
+_POLL_ECHO = b"#ok?"
+_POLL_ROOM = 4 * len(_POLL % 0)  # of the window, kept free for polls behind a request
+_SMALLEST_FRAME = 64
+_LONGEST_PART = 2048
+_SHORTEST_WAIT = 0.03
+_FIRST_WAIT = 0.5
+
+
+@dataclass
+class _Request:
+    command: int
+    sequence: int
+    argument: bytes
+    data: bytes = b""  # as much of it as fits goes after the argument
+    start: int = 0  # of the part of the result that is wanted
+
+
+class Link:
+    def __init__(self, console: Console, target: Target) -> None:
+        """Put the server into the board's RAM."""
+        self.name = console.name
+        self.retries = 0
+        self.is_settled = True  # False while a request is under way, and if it was abandoned
+        self._console = console
+        self._reader = ReplyReader()
+        self._serving = False
+        self._sequence = 0
+        self._polls = 0
+        self._frame_bytes = float(_LONGEST_PART)  # shrinks on a noisy link, and grows back
+        self._durations: dict[int, float] = {}  # how long each command took last
+        bootstrap = _bootstrap_source()
+        console.stage("_m", build_module("serve", target).mpy + bootstrap)
+        console.ask("0", f"exec(bytes(_m[-{len(bootstrap)}:]))")
+        console.ask("0", "_g=__import__('gc');_g.collect();_serve=_import_server(_m)")
+        console.ask("0", "_m=_import_server=None;_g.collect()")
+
+    def call(self, command: int, argument: bytes = b"", patience: float | None = None) -> bytes:
+        """The command's result. `patience` is the seconds that it may take without a word."""
+        return self._result(self._next(command, argument), patience or PATIENCE)
+
+    def send(self, command: int, argument: bytes, data: memoryview) -> int:
+        """Give a command as much of `data` as one frame holds, and return how much that was."""
+        request = self._next(command, argument, bytes(data[:_LONGEST_PART]))
+        return struct.unpack("<H", self._result(request, PATIENCE))[0]
+
+    def pause(self) -> None:
+        """Hand the port back to the REPL. The next call carries on from the same state."""
+        if self._serving:
+            self._serving = False
+            self._console.write(frame.pack_request(frame.STOP, 0, 0, 0, b""))
+            self._wait_for(frame.STOPPED, _FIRST_WAIT)
+
+    def _next(self, command: int, argument: bytes, data: bytes = b"") -> _Request:
+        self._sequence += 1
+        return _Request(command, self._sequence, argument, data)
+
+    def _result(self, request: _Request, patience: float) -> bytes:
+        result = bytearray()
+        self.is_settled = False
+        while True:
+            reply = self._exchange(request, patience)
+            result += reply.part
+            if len(result) >= reply.total:
+                break
+            request, patience = _Request(request.command, request.sequence, b""), PATIENCE
+            request.start = len(result)
+        self.is_settled = True
+        if reply.status == frame.FAILED:
+            raise board_raised(self.name, result)
+        return bytes(result)
+
+    def _exchange(self, request: _Request, patience: float) -> Reply:
+        deadline = time.monotonic() + patience
+        while True:
+            while self._serving and self._console.has_input():  # it may have stopped meanwhile
+                self._serving = all(r.status != frame.STOPPED for r in self._receive())
+                self._check(deadline, patience)
+            if not self._serving:
+                self._resume()
+            if reply := self._attempt(request, deadline, patience):
+                self._frame_bytes = min(self._frame_bytes * 1.05, _LONGEST_PART)
+                return reply
+            self.retries += 1
+            self._frame_bytes = max(self._frame_bytes * 0.7, _SMALLEST_FRAME)
+
+    def _attempt(self, request: _Request, deadline: float, patience: float) -> Reply | None:
+        """Send the request once. None means that the line is empty again, with no answer.
+
+        Silence does not bring a second copy, which could overflow a busy board's ring. It brings
+        a short poll. The board answers in order, so a poll's answer comes after the request's.
+        """
+        line = self._pack(request)
+        self._reader.forget_text()
+        self._console.write(line)
+        sent_at = last_heard = time.monotonic()
+        wait = max(3 * self._durations.get(request.command, _FIRST_WAIT / 3), _SHORTEST_WAIT)
+        wait = min(wait, _FIRST_WAIT)
+        unanswered, polls = len(line), []
+        while True:
+            self._check(deadline, patience)
+            received = self._reader.received
+            damaged = False
+            for reply in self._receive():
+                if reply.status == frame.STOPPED:
+                    self._serving = False
+                elif reply.status == frame.UNREADABLE:
+                    if polls and reply.sequence == polls[-1]:
+                        return None
+                    damaged, unanswered = True, len(polls) * len(_POLL)
+                elif (reply.sequence, reply.start) == (request.sequence, request.start):
+                    self._durations[request.command] = time.monotonic() - sent_at
+                    return reply
+            if _POLL_ECHO in self._reader.text:
+                self._serving = False
+            if not self._serving:
+                return None
+            now = time.monotonic()
+            if self._reader.take_damage():
+                damaged, unanswered = True, len(polls) * len(_POLL)
+            elif self._reader.received > received and self._reader.is_within_frame():
+                last_heard = now
+            due = now - last_heard > wait or (damaged and not polls)
+            if due and unanswered + len(_POLL) <= self._console.window:
+                self._polls = (self._polls + 1) % 100
+                poll = _POLL % self._polls
+                self._console.write(poll)
+                polls.append(crc32(poll.lstrip()))
+                unanswered, last_heard, wait = unanswered + len(poll), now, 2 * wait
+
+    def _pack(self, request: _Request) -> bytes:
+        size = int(self._frame_bytes)
+        header = (request.command, request.sequence, request.start, size)
+        data = request.data[:size]
+        while True:
+            line = frame.pack_request(*header, request.argument + data)
+            excess = len(line) - (self._console.window - _POLL_ROOM)
+            if excess <= 0:
+                return line
+            assert data, "an argument must fit in one frame"
+            data = data[: max(len(data) - excess, len(data) // 2)]
+
+    def _receive(self) -> list[Reply]:
+        return self._reader.feed(self._console.read(self._reader.missing))
+
+    def _wait_for(self, status: int, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and b"NameError" not in self._reader.text:
+            if any(reply.status == status for reply in self._receive()):
+                return True
+        return False
+
+    def _resume(self) -> None:
+        """Start the server from the friendly REPL, so that it returns there if the host dies."""
+        for wait in (0.25, 0.5, 0.5, 1, 2, 4):
+            self._console.enter_friendly_repl()
+            self._reader = ReplyReader()
+            self._console.write(b"_serve()\r")
+            if self._wait_for(frame.STARTED, wait):
+                self._serving = True
+                return
+            if not self._console.ask('"_serve" in globals()'):
+                raise BoardError(
+                    f"{self.name} was reset in the middle of its work. Look for a weak power "
+                    "supply or a watchdog, and run the command again"
+                )
+        raise self._console.give_up(f"the server on {self.name} does not start: reset the board")
+
+    def _check(self, deadline: float, patience: float) -> None:
+        if time.monotonic() > deadline:
+            self._serving = False
+            said = self._reader.text[-200:].decode(errors="replace").strip()
+            raise self._console.give_up(
+                f"{self.name} gave no intact answer in {patience:.0f} s. It has hung or was "
+                "reset, or its cable is bad. Reset it, and run the command again"
+                + (f". It last printed: {said!r}" if said else "")
+            )
+
+
+@functools.cache
+def _bootstrap_source() -> bytes:
+    return ast.unparse(link("viperlite.bootstrap", 32, {})).replace("    ", " ").encode()

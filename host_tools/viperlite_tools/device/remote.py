@@ -1,0 +1,213 @@
+"""A model that is loaded on a board, driven from the host."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from viperlite import frame
+from viperlite_tools.device.console import PATIENCE
+from viperlite_tools.device.info import BoardInfo, Clock
+from viperlite_tools.device.link import Link
+from viperlite_tools.errors import BoardError, DataError
+from viperlite_tools.graph import Operator, Tensor
+
+if TYPE_CHECKING:
+    from viperlite_tools.compiled import CompiledModel, Layer, Place
+
+_PICO_CYCLES_PER_US = 125
+# The slowest that a board is taken to work through a layer's estimate, in cycles a second.
+_SLOWEST_BOARD = 10e6
+_SLOWEST_EMULATOR = 1e6
+_CYCLES_PER_MAC_AT_LEAST = 5
+_UNESTIMATED_PATIENCE = 600.0  # seconds for a layer whose kernel is the user's own
+_SMALL_OUTPUT = 256  # bytes that the board may copy into its answer to a run
+_RUNS_TO_BE_READY = 1000
+_SHORT_RUN_US = 20_000  # shorter runs are repeated until they add up to this
+_MOST_SAMPLES = 200  # and these two bound the heap that repeating takes
+_MOST_SAVED_INPUT = 2048
+
+
+@dataclass(frozen=True)
+class LayerTrace:
+    index: int  # its position in `compiled.layers`
+    operator: Operator
+    inputs: list[bytes | None]  # None for a tensor with no place: a constant, or fused away
+    outputs: list[bytes | None]
+
+
+@dataclass(frozen=True)
+class Trace:
+    ready: bool
+    outputs: list[bytes]
+    layers: list[LayerTrace]  # those that ran
+
+
+@dataclass(frozen=True)
+class Measurement:
+    unit: Clock
+    total: float  # one whole invoke()
+    layers: list[float]  # each timed in a run of its own, with the call around it
+    heap_bytes: int
+    load_time: float  # `import viperlite` and load()
+    streamed_bytes: int
+    ready: bool
+
+
+@dataclass(frozen=True)
+class _Sample:
+    ticks: float
+    ready: bool
+
+
+class Remote:
+    """Inputs and outputs are the bytes that the arena holds, as a Port converts them."""
+
+    def __init__(self, link: Link, info: BoardInfo, compiled: CompiledModel, load: str) -> None:
+        """`load` is the expression that loads the model on the board."""
+        self.compiled = compiled
+        self.link = link
+        self._info = info
+        self._counts_instructions = info.clock == "instructions"
+        self._scale = _PICO_CYCLES_PER_US if info.clock == "cycles" else 1
+        argument = bytes([self._counts_instructions]) + load.encode()
+        patience = 2 * PATIENCE + len(compiled.table) / 10_000
+        loaded = link.call(frame.LOAD | frame.INTERRUPTIBLE, argument, patience)
+        self._heap_bytes, self._load_ticks, self._streamed = struct.unpack(frame.LOADED, loaded)
+
+    def invoke(self, inputs: Sequence[bytes]) -> tuple[bool, list[bytes]]:
+        """Whether the model ran to its end, and its outputs, which are stale if it did not."""
+        self._write_inputs(inputs)
+        places = [port.place for port in self.compiled.outputs]
+        ready, outputs = self._run(frame.INVOKE, b"", self.compiled.layers, places)
+        return ready, [output or b"" for output in outputs]
+
+    def trace(self, inputs: Sequence[bytes], with_inputs: bool = True) -> Trace:
+        """One run, a layer at a time. Inputs are read first: an output may overwrite them."""
+        self._write_inputs(inputs)
+        layers, ready = [], True
+        for index, layer in enumerate(self.compiled.layers):
+            operator = layer.operator
+            before = [
+                self._read(place) if place and with_inputs else None
+                for place in self._places(operator.inputs)
+            ]
+            argument = struct.pack("<I", index)
+            places = self._places(operator.outputs)
+            ready, after = self._run(frame.RUN_LAYER, argument, [layer], places)
+            layers.append(LayerTrace(index, operator, before, after))
+            if not ready:
+                break
+        return Trace(ready, [self._read(port.place) for port in self.compiled.outputs], layers)
+
+    def reset(self) -> None:
+        """Go back to the model's initial state."""
+        self.link.call(frame.RESET)
+
+    def time_invoke(self, inputs: Sequence[bytes]) -> tuple[bool, float]:
+        """One invoke(): whether it ran to its end, and its time in the unit of the board."""
+        (sample,) = self._time(inputs, by_layer=False, runs=1)
+        return sample.ready, sample.ticks * self._scale
+
+    def measure(self, inputs: Sequence[bytes]) -> Measurement:
+        """The time of a run that reaches the model's end. The model's state moves on."""
+        whole = self._time_until_ready(inputs, by_layer=False)
+        by_layer = self._time_until_ready(inputs, by_layer=True)
+        total, layers = whole[0].ticks, [sample.ticks for sample in by_layer]
+        ready = whole[0].ready
+        if ready and (runs := self._runs_for_precision(inputs, total)) > 1:
+            repeated = [s.ticks for s in self._time(inputs, False, runs) if s.ready]
+            total = fmean(repeated or [total])
+            complete = self._complete_runs(self._time(inputs, True, runs))
+            layers = [fmean(column) for column in zip(*complete or [layers], strict=True)]
+        # A long run wraps the clock where none of its layers does.
+        period = frame.TICKS_MASK + 1
+        total += max(0, round((sum(layers) - total) / period)) * period
+        layers += [0] * (len(self.compiled.layers) - len(layers))
+        return Measurement(
+            unit=self._info.clock,
+            total=total * self._scale,
+            layers=[ticks * self._scale for ticks in layers],
+            heap_bytes=self._heap_bytes,
+            load_time=self._load_ticks * self._scale,
+            streamed_bytes=self._streamed,
+            ready=ready,
+        )
+
+    def _time_until_ready(self, inputs: Sequence[bytes], by_layer: bool) -> list[_Sample]:
+        samples = self._time(inputs, by_layer, 1)
+        for _ in range(_RUNS_TO_BE_READY):
+            if all(sample.ready for sample in samples):
+                break
+            samples = self._time(inputs, by_layer, 1)
+        return samples
+
+    def _runs_for_precision(self, inputs: Sequence[bytes], ticks: float) -> int:
+        if self._counts_instructions or sum(map(len, inputs)) > _MOST_SAVED_INPUT:
+            return 1
+        layers = max(len(self.compiled.layers), 1)
+        return min(int(_SHORT_RUN_US / max(ticks, 1)), _MOST_SAMPLES // layers)
+
+    def _complete_runs(self, samples: list[_Sample]) -> list[list[float]]:
+        runs, run = [], []
+        for sample in samples:
+            run = [*run, sample.ticks] if sample.ready else []
+            if len(run) == len(self.compiled.layers):
+                runs.append(run)
+                run = []
+        return runs
+
+    def _time(self, inputs: Sequence[bytes], by_layer: bool, runs: int) -> list[_Sample]:
+        self._write_inputs(inputs)
+        restored = len(inputs) if runs > 1 else 0
+        argument = struct.pack(frame.TIMING, by_layer, self._counts_instructions, runs, restored)
+        result = self._work(frame.TIME, argument, self.compiled.layers)
+        raw = list(struct.iter_unpack(frame.SAMPLE, result))
+        overhead = min((cost for _, cost, _ in raw), default=0)
+        return [_Sample(max(ticks - overhead, 0), bool(ready)) for ticks, _, ready in raw]
+
+    def _run(
+        self, command: int, argument: bytes, layers: list[Layer], places: Sequence[Place | None]
+    ) -> tuple[bool, list[bytes | None]]:
+        first = places[0] if places else None
+        if first and first.nbytes <= _SMALL_OUTPUT:
+            result = self._work(command, argument + _pack(first), layers)
+            outputs: list[bytes | None] = [result[1:]]
+        else:
+            result, outputs = self._work(command, argument, layers), []
+        outputs += [self._read(place) if place else None for place in places[len(outputs) :]]
+        return bool(result[0]), outputs
+
+    def _work(self, command: int, argument: bytes, layers: list[Layer]) -> bytes:
+        """A board cannot answer while it computes, so it gets time by the size of the work."""
+        if any(x.operator.custom_options is not None and not x.pico_cycles for x in layers):
+            return self.link.call(command | frame.INTERRUPTIBLE, argument, _UNESTIMATED_PATIENCE)
+        cycles = sum(max(x.pico_cycles, _CYCLES_PER_MAC_AT_LEAST * x.macs) for x in layers)
+        speed = _SLOWEST_EMULATOR if self._info.emulated else _SLOWEST_BOARD
+        return self.link.call(command, argument, 1.5 * PATIENCE + cycles / speed)
+
+    def _places(self, tensors: list[Tensor]) -> list[Place | None]:
+        return [self.compiled.place(tensor) for tensor in tensors]
+
+    def _read(self, place: Place) -> bytes:
+        data = self.link.call(frame.READ, _pack(place))
+        if len(data) != place.nbytes:
+            raise BoardError(f"{self.link.name} has another model loaded than the host expects")
+        return data
+
+    def _write_inputs(self, inputs: Sequence[bytes]) -> None:
+        expected = [port.place.nbytes for port in self.compiled.inputs]
+        if (given := [len(data) for data in inputs]) != expected:
+            raise DataError(f"the model's inputs take {expected} bytes, not {given}")
+        for port, data in zip(self.compiled.inputs, inputs, strict=True):
+            done = 0
+            while done < len(data):
+                place = _pack(port.place, skip=done)
+                done += self.link.send(frame.WRITE, place, memoryview(data)[done:])
+
+
+def _pack(place: Place, skip: int = 0) -> bytes:
+    return struct.pack(frame.PLACE, place.region, place.offset + skip, place.nbytes - skip)
