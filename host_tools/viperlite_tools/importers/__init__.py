@@ -9,6 +9,7 @@ from ..graph import Graph
 from ..simplify import simplify
 from . import c_array, eon, flatbuffer
 from .checks import Malformed, check_graph
+from .mistakes import not_a_model
 from .source import Source, check_file_size
 
 # A 33-20-10-6 classifier by Edge Impulse. Its MIT licence is in the file beside it.
@@ -37,10 +38,7 @@ def _read(source: Source) -> Graph:
     check_file_size(name, len(source.content))
     read = next((read for recognise, read in _FORMATS if recognise(source)), None)
     if read is None:
-        raise ModelError(
-            f"{name} is not a model that viperlite knows: give a .tflite, an EON *_compiled.cpp "
-            "or a .tflite as a C array. Source files must be saved as UTF-8"
-        )
+        raise not_a_model(source)
     try:
         graph = read(source)
         check_graph(graph)

@@ -8,10 +8,11 @@ from ..graph import Graph
 from . import flatbuffer
 from .c_source import CSource, Declaration
 from .checks import Malformed
+from .mistakes import not_a_model
 from .source import Source
 
-_ARRAY = re.compile(rb"\][^;=\0]{0,200}=[^;{\0]{0,200}\{")
-_BYTE_TYPES = {"char", "uint8_t", "int8_t", "byte"}
+_ARRAY = re.compile(rb"=[^;={]*+\{")
+_BYTE_TYPES = {"char", "uint8_t", "int8_t", "byte", "array"}
 
 
 def recognise(source: Source) -> bool:
@@ -23,10 +24,7 @@ def read(source: Source) -> Graph:
     arrays = [each for each in code.declarations if _BYTE_TYPES.intersection(each.type)]
     models = {content: each.name for each in arrays if (content := _model(code, each))}
     if not models:
-        raise ModelError(
-            f"{source.path.name} has no array that holds a .tflite model: "
-            "give the file that defines the model's bytes, or the .tflite itself"
-        )
+        raise not_a_model(source)
     if len(models) > 1:
         raise ModelError(
             f"{source.path.name} holds {len(models)} models ({', '.join(models.values())}): "

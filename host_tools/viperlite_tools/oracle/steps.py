@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import ModelError
 from ..graph import Graph, Operator, Reference, Tensor
+from . import variables
 from .process import Worker
 from .stretch import Stretch
 
@@ -73,6 +74,9 @@ def split(graph: Graph) -> list[Step]:
     groups = _groups(graph)
     if len(groups) <= 1 and all(map(_is_in_tflm, graph.operators)):
         return [Stretch(graph)]
+    if sum(any(op.kind in variables.OPERATORS for op in group) for group in groups) > 1:
+        graph = variables.keep_on_host(graph)
+        groups = _groups(graph)
     return [_step(graph, group) for group in groups]
 
 
@@ -92,11 +96,12 @@ def _step(graph: Graph, operators: list[Operator]) -> Step:
         return Referenced(first, first.reference)
     if not _is_in_tflm(first):
         return Unchecked(first)
-    written = [tensor for op in operators for tensor in op.outputs]
+    written = dict.fromkeys(tensor for op in operators for tensor in op.outputs)
     outside = dict.fromkeys(t for op in operators for t in op.inputs if t not in written)
     inputs = [t for t in outside if t.data is None and (not t.is_variable or _is_output(t, graph))]
     outputs = [tensor for tensor in written if tensor.dtype != "resource"][-1:]
-    return Stretch(Graph(graph.name, inputs, outputs, operators, graph.subgraphs))
+    calls = any(name.endswith("subgraph_index") for op in operators for name in op.options)
+    return Stretch(Graph(graph.name, inputs, outputs, operators, graph.subgraphs if calls else []))
 
 
 def _is_output(tensor: Tensor, graph: Graph) -> bool:

@@ -44,8 +44,11 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever TFLM prints belongs in the log
     interpreters = Interpreters()
-    while sys.stdin.buffer.peek(1):
-        seconds, method, arguments = pickle.load(sys.stdin.buffer)
+    while True:
+        try:
+            seconds, method, arguments = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
         signal.alarm(seconds)  # ends the process, even from inside C++
         try:
             reply = None, getattr(interpreters, method)(*arguments)
