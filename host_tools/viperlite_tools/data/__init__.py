@@ -1,0 +1,1 @@
+"""Users' files: inputs and labels to read, and results to write."""

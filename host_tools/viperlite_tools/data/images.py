@@ -1,0 +1,88 @@
+"""A picture as a model's input."""
+
+import math
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DataError, UsageError
+from ..graph import Tensor
+from .values import is_quantized, real_range
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm")
+
+_USUAL_RANGES = ((0.0, 255.0), (0.0, 1.0), (-1.0, 1.0))
+_MODES = {1: "L", 3: "RGB"}
+
+
+def parse_pixel_range(text: str) -> tuple[float, float]:
+    number = r"\s*(-?\d+(?:\.\d+)?)\s*"
+    match = re.fullmatch(rf"{number}\.\.{number}", text)
+    if not match or float(match[1]) == float(match[2]):
+        raise UsageError(f"{text!r} is not a pixel range. Write BLACK..WHITE, such as 0..255")
+    return float(match[1]), float(match[2])
+
+
+def pixel_range(core: Tensor) -> tuple[float, float]:
+    """The real values of black and white, as the input's quantisation shows them."""
+    reason = f"its input is {core.dtype}, with no quantisation"
+    if is_quantized(core):
+        low, high = real_range(core)
+        for black, white in _USUAL_RANGES:
+            # Calibration images need not have reached pure black or white.
+            if max(abs(low - black), abs(high - white)) <= 0.15 * (white - black):
+                return black, white
+        reason = f"its input covers {low:.4g} to {high:.4g}"
+    raise DataError(
+        f"the model does not show which pixel values it was trained on: {reason}. "
+        "Give --pixel-range 0..255, 0..1 or -1..1"
+    )
+
+
+def read_pixels(path: Path, tensor: Tensor, smooth: bool) -> np.ndarray:
+    """The picture as uint8, converted and stretched to the tensor, in the tensor's order."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(path) as file:
+                image = ImageOps.exif_transpose(file)
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        Image.DecompressionBombError,
+        Image.DecompressionBombWarning,
+    ) as error:
+        raise DataError(f"{path} cannot be read as an image: {error}") from None
+    height, width, channels, planar = _layout(path, tensor, image.height, image.width)
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit greys, not scale them
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    resampling = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
+    pixels = np.asarray(image.convert(_MODES[channels]).resize((width, height), resampling))
+    return (pixels.transpose(2, 0, 1) if planar else pixels).reshape(tensor.shape)
+
+
+def _layout(path: Path, tensor: Tensor, height: int, width: int) -> tuple[int, int, int, bool]:
+    """Height, width, channels, and whether the channels come first."""
+    match [length for length in tensor.shape if length > 1]:
+        case [rows, columns]:
+            return rows, columns, 1, False
+        case [rows, columns, 3]:
+            return rows, columns, 3, False
+        case [3, rows, columns]:
+            return rows, columns, 3, True
+        case [size] if size in (height * width, 3 * height * width):
+            return height, width, size // (height * width), False
+        case [size] if size >= 64 and math.isqrt(size) ** 2 == size and height == width:
+            return math.isqrt(size), math.isqrt(size), 1, False
+    raise DataError(
+        f"{path} is an image, but the model's input is {tensor}, "
+        "not height by width with 1 or 3 channels"
+    )

@@ -1,0 +1,260 @@
+"""The one place where INPUT arguments become rows for a model."""
+
+import io
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from ..errors import DataError
+from ..graph import Graph, Tensor
+from . import arrays, images
+from .table import Table
+from .values import core_input, is_quantized, real_range, to_raw
+
+Source = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
+"""A file, a folder, "-" for standard input, an array, arrays by name, or a list of paths."""
+
+_BINARY_SUFFIXES = (".bin", ".dat", ".raw")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_SUFFIXES = (".npy", ".npz", ".json", ".f32", *_BINARY_SUFFIXES, *_TEXT_SUFFIXES, *images.SUFFIXES)
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    raw: bool = False  # values are in the tensors' own types, not real
+    pixel_range: tuple[float, float] | None = None  # the real values of black and white
+    label_column: str | None = None
+    ignored_columns: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """The inputs of one invocation."""
+
+    source: str  # "digit.png", "walk.csv:12"
+    arrays: list[np.ndarray]  # in the types and shapes of the model file's inputs
+    label: str | None = None
+    saturated: int = 0  # how many values lay outside their input's range
+
+
+class Inputs:
+    """The rows of some sources, read as they are asked for."""
+
+    def __init__(self, graph: Graph, source: Source, options: InputOptions | None = None) -> None:
+        self._graph = graph
+        self.options = options or InputOptions()
+        self._cores = [core_input(graph, tensor) for tensor in graph.inputs]
+        self._sizes = [tensor.size for tensor in graph.inputs]
+        self._count: int | None = None
+        self._data = None if _paths(source) else source
+        self.files = [entry for path in _paths(source) for entry in _expand(path)]
+        """Each file, with the label that its folder or its name gives it."""
+
+    def __iter__(self) -> Iterator[Row]:
+        if self._data is not None:
+            batch = arrays.to_batch(self._data, self._graph.inputs, "the input")
+            yield from self._batch_rows(batch, "input", self.options.raw)
+        for path, label in self.files:
+            try:
+                for row in self._file_rows(path):
+                    yield row if row.label is not None else replace(row, label=label)
+            except OSError as error:
+                raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether a source is a pipe, which can be read only once."""
+        return any(str(path) == "-" or not path.is_file() for path, _ in self.files)
+
+    def check(self) -> int | None:
+        """Find any mistake before the board is used, and count the rows. None for a pipe."""
+        if self._count is None and not self.is_live:
+            self._count = sum(1 for _ in self)
+        return self._count
+
+    def _file_rows(self, path: Path) -> Iterable[Row]:
+        tensors, raw, name = self._graph.inputs, self.options.raw, str(path)
+        suffix = path.suffix.lower()
+        if suffix in images.SUFFIXES:
+            return [self._image_row(path)]
+        if suffix in (".npy", ".npz"):
+            return self._batch_rows(arrays.read_numpy(path, tensors), name, raw)
+        if suffix == ".json":
+            return self._batch_rows(arrays.read_json(path, tensors), name, raw)
+        if suffix == ".f32":
+            return self._batch_rows(arrays.read_binary(path, tensors, "float32"), name, raw)
+        if suffix in _BINARY_SUFFIXES and not (suffix == ".dat" and arrays.is_text(path)):
+            return self._binary_rows(path)
+        return self._text_rows(path)
+
+    def _binary_rows(self, path: Path) -> Iterator[Row]:
+        tensors = self._graph.inputs
+        is_clear = self.options.raw or not all(map(is_quantized, tensors))
+        if not is_clear and arrays.may_be_float32(path, sum(self._sizes)):
+            raise DataError(
+                f"{path} may hold float32 or {tensors[0].dtype} values. "
+                f"Name it .f32 for float32, or give --raw for {tensors[0].dtype}"
+            )
+        return self._batch_rows(arrays.read_binary(path, tensors), str(path), raw=True)
+
+    def _batch_rows(self, batch: arrays.Batch, name: str, raw: bool) -> Iterator[Row]:
+        for index in range(len(batch)):
+            yield self._row(
+                f"{name}:{index + 1}" if len(batch) > 1 else name,
+                [array[index] for array in batch.arrays],
+                raw,
+                lambda value, row=index: f"{name}, row {row + 1}, value {value + 1}",
+                batch.labels[index] if batch.labels else None,
+            )
+
+    def _image_row(self, path: Path) -> Row:
+        if len(self._graph.inputs) != 1:
+            raise DataError(f"{path} is one image, and the model has {len(self._sizes)} inputs")
+        tensor, raw = self._graph.inputs[0], self.options.raw
+        # Blending would mix up bytes that are signed.
+        pixels = images.read_pixels(path, tensor, smooth=not raw)
+        if raw:
+            values = pixels.view(np.int8) if tensor.dtype == "int8" else pixels
+        else:
+            black, white = self.options.pixel_range or images.pixel_range(self._cores[0])
+            values = black + pixels / 255 * (white - black)
+        return self._row(str(path), [values], raw, lambda _: str(path))
+
+    def _text_rows(self, path: Path) -> Iterator[Row]:
+        is_stdin = str(path) == "-"
+        file = io.FileIO(sys.stdin.fileno(), closefd=False) if is_stdin else io.FileIO(path)
+        # Only numbers matter in most tables, so a stray byte in a heading is no obstacle.
+        with io.TextIOWrapper(io.BufferedReader(file), "utf-8-sig", errors="replace") as stream:
+            yield from self._table_rows(stream, "stdin" if is_stdin else str(path))
+
+    def _table_rows(self, stream: TextIO, name: str) -> Iterator[Row]:
+        options, width = self.options, sum(self._sizes)
+        table = Table(stream, name, width, options.label_column, options.ignored_columns)
+        if len(table.names) != width:
+            yield self._whole_table_row(table, name)
+            return
+        for record in table:
+            yield self._row(
+                f"{name}:{record.line}",
+                self._split(record.values),
+                options.raw,
+                lambda value, line=record.line: table.locate(line, value),
+                record.label,
+            )
+
+    def _whole_table_row(self, table: Table, name: str) -> Row:
+        """A table that is exactly one input, such as a window with one sample to a line."""
+        width, found = sum(self._sizes), len(table.names)
+        lines, spare = divmod(width, found) if found else (0, 1)
+        records = list(itertools.islice(table, 1 if spare else lines + 1))
+        last_axis = [length for length in self._graph.inputs[0].shape if length > 1][1:][-1:]
+        if spare or len(records) != lines or (found > 1 and last_axis not in ([], [found])):
+            advice = ". Set other columns aside with --label-column or --ignore-column"
+            raise DataError(
+                f"{name}, line {records[0].line} has {found} value{'s' * (found != 1)}, "
+                f"but the model takes {width} to a row "
+                f"({', '.join(map(str, self._graph.inputs))}){advice * (found > width)}"
+            )
+        return self._row(
+            name,
+            self._split(np.concatenate([record.values for record in records])),
+            self.options.raw,
+            lambda value: table.locate(records[value // found].line, value % found),
+            records[0].label,
+        )
+
+    def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum(self._sizes)[:-1])
+
+    def _row(
+        self,
+        source: str,
+        parts: Sequence[np.ndarray],
+        raw: bool,
+        locate: Callable[[int], str],
+        label: str | None = None,
+    ) -> Row:
+        converted, saturated, start = [], 0, 0
+        for tensor, core, part in zip(self._graph.inputs, self._cores, parts, strict=True):
+            with np.errstate(invalid="ignore"):
+                values = np.asarray(part, np.float64).ravel()
+            is_stored = is_quantized(tensor) and raw
+            if problem := _first_problem(tensor, values, is_stored):
+                raise DataError(f"{locate(start + problem[0])}: {problem[1]}")
+            if not is_stored:
+                low, high = real_range(core)
+                slack = core.scale * 0.51 if is_quantized(core) else 0
+                saturated += np.count_nonzero((values < low - slack) | (values > high + slack))
+                values = to_raw(tensor, values)
+            converted.append(values.astype(tensor.dtype).reshape(tensor.shape))
+            start += tensor.size
+        return Row(source, converted, label, int(saturated))
+
+
+def random_rows(graph: Graph, count: int, seed: int = 0) -> list[Row]:
+    """Rows that are spread evenly over each input's range, or around zero where it has none."""
+    generator = np.random.default_rng(seed)
+
+    def draw(tensor: Tensor) -> np.ndarray:
+        core = core_input(graph, tensor)
+        if is_quantized(core) or tensor.dtype in ("int8", "uint8", "int16", "bool"):
+            return to_raw(tensor, generator.uniform(*real_range(core), tensor.shape))
+        if np.dtype(tensor.dtype).kind == "f":
+            return to_raw(tensor, generator.standard_normal(tensor.shape))
+        return to_raw(tensor, generator.integers(-1000, 1000, tensor.shape))
+
+    return [Row(f"random:{n + 1}", [draw(t) for t in graph.inputs]) for n in range(count)]
+
+
+def _first_problem(tensor: Tensor, values: np.ndarray, is_stored: bool) -> tuple[int, str] | None:
+    bad, problem = ~np.isfinite(values), "is not a finite number"
+    is_plain_integer = np.dtype(tensor.dtype).kind in "iu" and not is_quantized(tensor)
+    if not bad.any() and (is_stored or is_plain_integer):
+        limits = np.iinfo(tensor.dtype)
+        bad = (values % 1 != 0) | (values < limits.min) | (values > limits.max)
+        problem = f"is not {tensor.dtype}, a whole number from {limits.min} to {limits.max}"
+        problem += ". Leave out --raw for real values" * is_stored
+    index = int(bad.argmax())
+    return (index, f"{values[index]:g} {problem}") if bad[index] else None
+
+
+def _paths(source: Source) -> list[Path]:
+    items = source if isinstance(source, list | tuple) else [source]
+    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    return paths if len(paths) == len(items) else []
+
+
+def _expand(path: Path) -> list[tuple[Path, str | None]]:
+    if str(path) != "-" and not path.exists():
+        raise DataError(f"cannot read {path}: there is no such file")
+    if str(path) == "-" or not path.is_dir():
+        return [(path, None)]
+    inside = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
+    inside = [
+        file
+        for file in sorted(inside, key=_natural_order)
+        if file.suffix.lower() in _SUFFIXES
+        and not re.fullmatch(r"labels|classes|readme|license", file.stem, re.IGNORECASE)
+        and not any(part.startswith((".", "__MACOSX")) for part in file.parts)
+    ]
+    if not inside:
+        raise DataError(f"{path} has no input files ({' '.join(_SUFFIXES)})")
+    return [(path / file, _label_of(file)) for file in inside]
+
+
+def _label_of(file: Path) -> str:
+    """The class folder; outside one, the name as in "wave.3f2a.csv" or "yes_9.bin"."""
+    if len(file.parts) > 1:
+        return file.parts[0]
+    return re.sub(r"[-_ ]\d+$", "", file.name.partition(".")[0])
+
+
+def _natural_order(file: Path) -> list[str]:
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in file.parts]

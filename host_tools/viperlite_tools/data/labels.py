@@ -1,0 +1,124 @@
+"""The names of a model's classes, and the class that an output stands for."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DataError
+from ..graph import Graph
+from .values import is_quantized
+
+MAX_LABELS_BYTES = 1 << 20
+
+_NUMBERED = re.compile(r"(\d+)\s*[\s:,;=]\s*(\S.*)")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    index: int
+    label: str  # the index as text where there are no labels
+    score: float | None  # None where the model gives only the index
+
+    def __str__(self) -> str:
+        name = f"class {self.label}" if self.label == str(self.index) else self.label
+        return name if self.score is None else f"{name} ({self.score:.3f})"
+
+
+def class_count(graph: Graph) -> int | None:
+    """How many classes the first output tells apart. None where it is itself a class number."""
+    output = graph.outputs[0]
+    if output.size > 1:
+        return output.size
+    return 2 if is_quantized(output) or np.dtype(output.dtype).kind == "f" else None
+
+
+def is_classifier(graph: Graph) -> bool:
+    """Whether naming the best class makes sense without being asked for."""
+    output = graph.outputs[0]
+    if output.size != max(output.shape, default=1):
+        return False
+    kinds = [op.kind for op in graph.operators if "QUANTIZE" not in op.kind]
+    return bool(graph.labels) or (len(graph.outputs) == 1 and kinds[-1:] == ["SOFTMAX"])
+
+
+def check_labels(graph: Graph, labels: Sequence[str], source: str) -> None:
+    output = graph.outputs[0]
+    if class_count(graph) not in (None, len(labels)) and output.shape[-1:] != (len(labels),):
+        raise DataError(
+            f"{source} has {len(labels)} labels, but the model's output is {output}. "
+            "Give one label for each class"
+        )
+
+
+def predict_class(scores: np.ndarray, labels: Sequence[str]) -> Prediction:
+    """The best class of real outputs. A single score is the probability of class 1."""
+    scores = scores.ravel()
+    if len(scores) > 1:
+        index = int(scores.argmax())
+        score = float(scores[index])
+    elif scores.dtype.kind != "f":
+        index, score = int(scores[0]), None
+    elif len(labels) == 1:
+        index, score = 0, float(scores[0])
+    else:
+        index = int(scores[0] > 0.5)
+        score = float(scores[0] if index else 1 - scores[0])
+    return Prediction(index, labels[index] if 0 <= index < len(labels) else str(index), score)
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """One label to a line, numbered from 0 or not; or all on one line; or a JSON list."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_LABELS_BYTES + 1)
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
+    if len(text) > MAX_LABELS_BYTES:
+        raise DataError(f"{path} is over the limit of {MAX_LABELS_BYTES:,} bytes for labels")
+    lines = _json_list(path, text) if path.suffix.lower() == ".json" else text.strip().split("\n")
+    if len(lines) == 1:
+        lines = [label.strip(" \"'") for label in re.split(r"[,;\t]", lines[0])]
+    labels = [unicodedata.normalize("NFC", line.strip()) for line in lines if line.strip()]
+    if not labels:
+        raise DataError(f"{path} has no labels. Write one to a line, in the model's order")
+    numbered = {int(m[1]): m[2] for m in map(_NUMBERED.fullmatch, labels) if m}
+    if sorted(numbered) == list(range(len(labels))):
+        return tuple(label for _, label in sorted(numbered.items()))
+    return tuple(labels)
+
+
+def class_index(label: str, labels: Sequence[str], classes: int, source: str) -> int:
+    """The class that a row's label means: a name from `labels`, or else a number from 0."""
+    for key in (str, _folded):
+        names = [key(name) for name in labels]
+        if names.count(key(label)) == 1:
+            return names.index(key(label))
+    if (number := re.fullmatch(r"(\d{1,9})([.,]0*)?", label)) and int(number[1]) < classes:
+        return int(number[1])
+    if labels:
+        raise DataError(f"{source}: {label!r} is none of the labels: {', '.join(labels)}")
+    raise DataError(
+        f"{source}: {label!r} is not a class number from 0 to {classes - 1}. "
+        "To use names, give --labels FILE with one to a line, in the model's order"
+    )
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip()
+
+
+def _json_list(path: Path, text: str) -> list[str]:
+    try:
+        labels = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not JSON: {error}") from None
+    if not isinstance(labels, list):
+        raise DataError(f"{path} should hold a list of labels, in the model's order")
+    return [str(label) for label in labels]

@@ -1,0 +1,158 @@
+"""The one place where a model's outputs become printed or saved results."""
+
+import csv
+import json
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..errors import UsageError
+from ..graph import Operator, Tensor
+from .labels import Prediction
+
+
+@dataclass(frozen=True)
+class LayerValues:
+    """A layer's tensors in their stored types. None stands for one that was fused away."""
+
+    operator: Operator
+    inputs: list[np.ndarray | None]
+    outputs: list[np.ndarray | None]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one row gave."""
+
+    source: str
+    ready: bool  # False where the model ended the run early; the outputs are then zeros
+    outputs: list[np.ndarray]
+    prediction: Prediction | None = None  # for a classifier
+    layers: Sequence[LayerValues] = ()  # for a dump
+    saturated: int = 0  # input values that lay outside the model's range
+
+    @property
+    def output(self) -> np.ndarray:
+        return self.outputs[0]
+
+    def __str__(self) -> str:
+        if not self.ready:
+            return f"{self.source}: not ready"
+        parts = [str(self.prediction)] if self.prediction else []
+        parts += [f"[{_numbers(output)}]" for output in self.outputs]
+        return f"{self.source}: {'  '.join(parts)}"
+
+
+def dump_lines(result: Result) -> Iterator[str]:
+    """Every layer's inputs and outputs, constants included."""
+    for layer in result.layers:
+        yield str(layer.operator)
+        yield "    inputs:"
+        yield from _tensor_lines(layer.operator.inputs, layer.inputs)
+        yield "    outputs:"
+        yield from _tensor_lines(layer.operator.outputs, layer.outputs)
+        yield ""
+
+
+def _tensor_lines(tensors: list[Tensor], arrays: list[np.ndarray | None]) -> Iterator[str]:
+    for position, (tensor, array) in enumerate(zip(tensors, arrays, strict=True)):
+        if array is None:
+            yield f"        {position} ({tensor}): fused away"
+        else:
+            home = "arena" if tensor.data is None else "constant"
+            yield f"        {position} ({tensor}, {array.nbytes} bytes, {home}): {_numbers(array)}"
+
+
+def _numbers(array: np.ndarray) -> str:
+    return " ".join(map(str, array.flat))
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise UsageError(f"cannot tell the format of {path}: end it in {', '.join(_WRITERS)}")
+
+
+def save_results(results: Iterable[Result], path: Path) -> int:
+    """Write rows as they come, and count them. If `results` raises, those so far are kept."""
+    check_format(path)
+    count = 0
+    with ExitStack() as stack:
+        writer = None
+        for result in results:
+            # Opened this late so that a run with no results leaves an older file alone.
+            writer = writer or _WRITERS[path.suffix.lower()](path, stack)
+            writer.write(result)
+            count += 1
+    return count
+
+
+class _CsvWriter:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        file = path.open("w", buffering=1, encoding="utf-8", errors="replace", newline="")
+        self._rows = csv.writer(stack.enter_context(file))
+        self._has_header = False
+
+    def write(self, result: Result) -> None:
+        cells: dict[str, Any] = {"source": _as_text(result.source), "ready": int(result.ready)}
+        if result.prediction:
+            cells["label"] = _as_text(result.prediction.label) if result.ready else ""
+        for number, output in enumerate(result.outputs):
+            for index, value in enumerate(output.flat):
+                cells[f"output_{number}_{index}"] = str(value) if result.ready else ""
+        if not self._has_header:
+            self._rows.writerow(cells)
+            self._has_header = True
+        self._rows.writerow(cells.values())
+
+
+def _as_text(text: str) -> str:
+    """Keep a spreadsheet from taking a label or a file name for a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+class _JsonWriter:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._file = stack.enter_context(path.open("w", encoding="utf-8"))
+        stack.callback(self._file.write, "\n]\n")
+        self._before_row = "[\n"
+
+    def write(self, result: Result) -> None:
+        row: dict[str, Any] = {"source": result.source, "ready": result.ready}
+        if result.prediction:
+            row["label"] = result.prediction.label if result.ready else None
+        for number, output in enumerate(result.outputs):
+            values = np.ma.masked_invalid(output)  # null, since JSON has no NaN
+            row[f"output_{number}"] = values.tolist() if result.ready else None
+        self._file.write(self._before_row + json.dumps(row))
+        self._before_row = ",\n"
+
+
+class _NpzWriter:
+    """An array's header needs the number of rows, so rows wait in a temporary file."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path = path
+        self._spool: BinaryIO = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._row = np.dtype([])
+        stack.callback(self._finish)
+
+    def write(self, result: Result) -> None:
+        arrays = {f"output_{number}": output for number, output in enumerate(result.outputs)}
+        arrays["ready"] = np.array(result.ready)
+        self._row = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()])
+        self._spool.write(b"".join(array.tobytes() for array in arrays.values()))
+
+    def _finish(self) -> None:
+        self._spool.flush()
+        rows = np.memmap(self._spool, self._row, mode="r")
+        arrays: dict[str, Any] = {name: rows[name] for name in self._row.names or ()}
+        with self._path.open("wb") as file:
+            np.savez(file, **arrays)
+
+
+_WRITERS = {".csv": _CsvWriter, ".npz": _NpzWriter, ".json": _JsonWriter}
