@@ -1,7 +1,8 @@
-"""Between real values and a tensor's own type."""
+"""The real values that a model's inputs can take."""
 
 import numpy as np
 
+from ..fixed_point import dequantize, quantize
 from ..graph import Graph, Tensor
 
 
@@ -26,24 +27,11 @@ def real_range(tensor: Tensor) -> tuple[float, float]:
         return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     if dtype.kind == "b":
         return 0.0, 1.0
-    low, high = to_real(tensor, np.array([np.iinfo(dtype).min, np.iinfo(dtype).max]))
+    low, high = dequantize(np.array([np.iinfo(dtype).min, np.iinfo(dtype).max]), tensor)
     return float(low), float(high)
 
 
 def to_raw(tensor: Tensor, real: np.ndarray) -> np.ndarray:
-    """Quantise as TFLM does: divide in float32, round halves away from zero, and saturate."""
-    dtype = np.dtype(tensor.dtype)
-    real = np.clip(np.asarray(real, np.float64), *real_range(tensor))
-    if dtype.kind not in "iu":
-        return real.astype(dtype)
-    if is_quantized(tensor):
-        real = (real.astype(np.float32) / np.float32(tensor.scale)).astype(np.float64)
-    whole = np.trunc(real + np.copysign(0.5, real)) + tensor.zero_point
-    return np.clip(whole, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-
-
-def to_real(tensor: Tensor, raw: np.ndarray) -> np.ndarray:
-    """Quantised values as float32. Any others, such as an index, stay as they are."""
-    if not is_quantized(tensor):
-        return raw
-    return ((raw.astype(np.float64) - tensor.zero_point) * tensor.scale).astype(np.float32)
+    """Real values in the tensor's own type. Floats saturate too, and never become infinite."""
+    real = np.clip(real, *real_range(tensor))
+    return real >= 0.5 if tensor.dtype == "bool" else quantize(real, tensor)

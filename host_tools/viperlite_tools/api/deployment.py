@@ -1,0 +1,65 @@
+"""Put a model on a board, in a folder, or in a .tflite."""
+
+from pathlib import Path
+
+from ..compiler import compile_graph
+from ..data.destination import check_destination
+from ..device import Board, Installed, boards, check_name
+from ..errors import ModelError
+from ..graph import Graph
+from ..progress import Progress, silent
+from ..target import Kernels, Target
+from ..tflite_writer import write_tflite
+from .inspection import fit_on
+from .models import FilePath, Model, open_model
+
+
+def flash(
+    board: Board,
+    model: Model,
+    name: str | None = None,
+    *,
+    kernels: Kernels = "fastest",
+    progress: Progress = silent,
+) -> Installed:
+    """Deploy a model for `viperlite.load(name)`. The name defaults to the file's stem."""
+    graph = open_model(model)
+    name = deployed_name(graph, name)
+    return board.install(name, compile_graph(graph, Target(board.info.arch, kernels)), progress)
+
+
+def compile_to_folder(
+    model: Model,
+    board: str,
+    folder: FilePath,
+    name: str | None = None,
+    *,
+    kernels: Kernels = "fastest",
+) -> list[Path]:
+    """Write the files for a kind of board, laid out as in its filesystem, and list them."""
+    description = boards.load(board)
+    graph = open_model(model)
+    name = deployed_name(graph, name)
+    compiled = compile_graph(graph, Target(description.arch, kernels))
+    if problem := fit_on(description, compiled).problem:
+        raise ModelError(f"{graph.name} does not fit the {description.title}: {problem}")
+    files = {
+        Path(folder, "lib/viperlite", path): data for path, data in compiled.files(name).items()
+    }
+    for path, data in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    return list(files)
+
+
+def convert(model: Model, path: FilePath) -> None:
+    """Write a model in any supported format as a plain .tflite."""
+    graph = open_model(model)
+    check_destination(Path(path), [] if isinstance(model, Graph) else [model])
+    Path(path).write_bytes(graph.flatbuffer or write_tflite(graph))
+
+
+def deployed_name(graph: Graph, name: str | None) -> str:
+    name = graph.name if name is None else name
+    check_name(name)
+    return name

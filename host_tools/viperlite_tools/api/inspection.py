@@ -1,0 +1,135 @@
+"""What a model will cost, known before any board is involved."""
+
+from dataclasses import dataclass
+
+from ..compiled import ArenaBuffer, CompiledModel
+from ..compiler import compile_graph
+from ..device import boards
+from ..graph import Tensor
+from ..target import Kernels, Target
+from .benchmark import PICO_HERTZ
+from .models import Model, open_model
+
+
+@dataclass(frozen=True)
+class TensorSummary:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    scale: float | None
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    index: int
+    kind: str
+    outputs: list[str]
+    fused: bool
+    macs: int
+    weight_bytes: int
+    pico_cycles: int  # estimated
+    pico_milliseconds: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    board: str
+    fits: bool
+    problem: str | None
+    heap_needed: int  # with the weights streamed from flash
+    heap_free: int
+    flash_needed: int
+    weights_in_ram: bool
+
+
+@dataclass(frozen=True)
+class Inspection:
+    model: str
+    board: str  # the one that the sizes are for
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+    labels: tuple[str, ...]
+    macs: int
+    arena_bytes: int  # activations, scratch and state
+    weight_bytes: int
+    code_bytes: int
+    heap_bytes: int
+    pico_cycles: int
+    pico_milliseconds: float
+    layers: list[LayerSummary]
+    buffers: list[ArenaBuffer]
+    boards: list[Fit]
+
+
+def inspect(model: Model, board: str | None = None, *, kernels: Kernels = "fastest") -> Inspection:
+    """Layers, memory and fit on one kind of board; or on all, with the sizes for a Pico."""
+    shown, pico = boards.load(board or "pico"), boards.load("pico")
+    descriptions = [shown] if board else [boards.load(name) for name in boards.names()]
+    graph = open_model(model)
+    architectures = {description.arch for description in (pico, *descriptions)}
+    by_arch = {arch: compile_graph(graph, Target(arch, kernels)) for arch in architectures}
+    compiled, on_pico = by_arch[shown.arch], by_arch[pico.arch]
+    layers = [
+        LayerSummary(
+            layer.operator.index,
+            layer.operator.kind,
+            [str(tensor) for tensor in layer.operator.outputs],
+            layer.fused,
+            layer.macs,
+            layer.weight_bytes,
+            timed.pico_cycles,
+            _milliseconds(timed.pico_cycles),
+        )
+        for layer, timed in zip(compiled.layers, on_pico.layers, strict=True)
+    ]
+    return Inspection(
+        model=graph.name,
+        board=shown.name,
+        inputs=[_summary(tensor) for tensor in graph.inputs],
+        outputs=[_summary(tensor) for tensor in graph.outputs],
+        labels=graph.labels,
+        macs=compiled.macs,
+        arena_bytes=compiled.arena_bytes,
+        weight_bytes=compiled.weight_bytes,
+        code_bytes=compiled.code_bytes,
+        heap_bytes=compiled.heap_bytes,
+        pico_cycles=on_pico.pico_cycles,
+        pico_milliseconds=_milliseconds(on_pico.pico_cycles),
+        layers=layers,
+        buffers=compiled.buffers,
+        boards=[fit_on(description, by_arch[description.arch]) for description in descriptions],
+    )
+
+
+def fit_on(board: boards.BoardDescription, compiled: CompiledModel) -> Fit:
+    flash = sum(map(len, compiled.files("model").values()))
+    needs = [
+        (compiled.heap_bytes, board.heap_bytes, "of heap"),
+        (compiled.largest_buffer, board.largest_buffer, "in one piece"),
+        (flash, board.filesystem_bytes, "of flash"),
+    ]
+    problem = "; ".join(
+        f"it needs {needed:,} bytes {what}, and {free:,} are free"
+        for needed, free, what in needs
+        if needed > free
+    )
+    in_ram = compiled.heap_bytes + compiled.weight_bytes <= board.heap_bytes
+    return Fit(
+        board.name,
+        not problem,
+        problem or None,
+        compiled.heap_bytes,
+        board.heap_bytes,
+        flash,
+        in_ram,
+    )
+
+
+def _milliseconds(cycles: int) -> float:
+    return 1000 * cycles / PICO_HERTZ
+
+
+def _summary(tensor: Tensor) -> TensorSummary:
+    scale, zero_point = (tensor.scale, tensor.zero_point) if tensor.quantization else (None, None)
+    return TensorSummary(tensor.name, tensor.dtype, tensor.shape, scale, zero_point)

@@ -1,0 +1,24 @@
+"""The one place where a MODEL argument becomes a graph."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..data.labels import check_labels, read_labels
+from ..graph import Graph
+from ..importers import read_model
+
+FilePath = str | os.PathLike[str]
+Model = FilePath | Graph
+
+
+def open_model(model: Model, *, labels: FilePath | Sequence[str] | None = None) -> Graph:
+    """Read a model in any supported format. `labels` is a file, or the names themselves."""
+    graph = model if isinstance(model, Graph) else read_model(model)
+    if labels is not None:
+        is_file = isinstance(labels, str | os.PathLike)
+        names = read_labels(Path(labels)) if is_file else tuple(labels)
+        check_labels(graph, names, str(labels) if is_file else "the list")
+        graph = replace(graph, labels=names)
+    return graph

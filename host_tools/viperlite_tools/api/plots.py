@@ -1,0 +1,104 @@
+"""Reports as pictures."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import UsageError
+from .benchmark import Benchmark
+from .evaluation import Evaluation
+from .inspection import Inspection
+from .models import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FORMATS = (".png", ".svg", ".pdf")
+_MOST_NAMED_CLASSES = 30
+
+
+def check_plot_format(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise UsageError(f"cannot tell the format of {path}: end it in {', '.join(_FORMATS)}")
+
+
+def plot(report: Inspection | Benchmark | Evaluation, path: FilePath) -> None:
+    """Draw the arena over time, the time per layer, or the confusion matrix."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    check_plot_format(Path(path))
+    with rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
+        size = (6.5, 6) if isinstance(report, Evaluation) else (8, 3.6)
+        figure = Figure(figsize=size, layout="constrained")
+        axes = figure.subplots()
+        match report:
+            case Inspection():
+                _draw_arena(axes, report)
+            case Benchmark():
+                _draw_times(axes, report)
+            case Evaluation():
+                _draw_confusion(axes, report)
+        figure.savefig(path, dpi=100)
+
+
+def _draw_arena(axes: Axes, report: Inspection) -> None:
+    for buffer in report.buffers:
+        first, last = max(buffer.first, 0), min(buffer.last, len(report.layers) - 1)
+        axes.bar(
+            first - 0.5,
+            buffer.nbytes,
+            width=last - first + 1,
+            bottom=buffer.offset,
+            align="edge",
+            color={"tensor": "C0", "scratch": "C1", "state": "C2"}[buffer.kind],
+            alpha=0.7,
+            edgecolor="white",
+            linewidth=0.6,
+            label=buffer.kind,
+        )
+    axes.set(
+        ylabel="offset in bytes", title=f"{report.model}: an arena of {report.arena_bytes:,} bytes"
+    )
+    _finish_layer_axes(axes)
+
+
+def _draw_times(axes: Axes, report: Benchmark) -> None:
+    scale, unit = 1.0, report.unit
+    if report.milliseconds:
+        scale, unit = report.milliseconds / report.total, "ms"
+    kinds = list(dict.fromkeys(layer.kind for layer in report.layers))
+    for layer in report.layers:
+        color = f"C{kinds.index(layer.kind)}"
+        axes.bar(layer.index, layer.time * scale, color=color, label=layer.kind)
+    total = f"{report.total * scale:,.{2 * (unit == 'ms')}f} {unit}"
+    axes.set(ylabel=unit, title=f"{report.model}: {total} on {report.board}")
+    _finish_layer_axes(axes)
+
+
+def _finish_layer_axes(axes: Axes) -> None:
+    axes.set_xlabel("layer")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params(axis="x", integer=True)
+    handles, labels = axes.get_legend_handles_labels()
+    if legend := dict(zip(labels, handles, strict=True)):
+        axes.legend(
+            legend.values(), legend, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
+
+
+def _draw_confusion(axes: Axes, report: Evaluation) -> None:
+    counts = report.confusion
+    axes.imshow(counts, cmap="Blues", vmin=0)
+    axes.set(xlabel="predicted", ylabel="true", title=str(report))
+    if len(counts) <= _MOST_NAMED_CLASSES:
+        axes.set_xticks(range(len(counts)), report.labels, rotation=45, ha="right")
+        axes.set_yticks(range(len(counts)), report.labels)
+        for row, column in np.argwhere(counts):
+            color = "white" if counts[row, column] > counts.max() / 2 else "black"
+            axes.text(column, row, str(counts[row, column]), color=color, ha="center", va="center")

@@ -1,0 +1,167 @@
+"""Check every layer on a board against TFLite Micro, or against a golden file from it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..comparison import Difference, compare
+from ..data.inputs import Inputs, Row, Source, random_rows
+from ..errors import DataError
+from ..graph import Graph, Operator, Tensor
+from ..oracle import Expected, Oracle
+from .golden import Golden, check_not_foreign, read_golden, write_golden
+from .models import FilePath, Model, open_model
+from .session import Session, as_inputs, decode
+
+Actual = dict[Tensor, np.ndarray]
+
+
+@dataclass
+class Verification:
+    reference: str  # "TFLite Micro", or the golden file's name
+    rows: int = 0
+    saturated: int = 0
+    checked: list[Operator] = field(default_factory=list)
+    fused: list[Operator] = field(default_factory=list)  # seen only through the layers after them
+    unchecked: list[Operator] = field(default_factory=list)
+    problem: str | None = None  # the first difference in words, with its row
+    difference: Difference | None = None
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.checked) and not self.problem and not self.unchecked
+
+    def __str__(self) -> str:
+        if self.problem:
+            return f"FAILED: the board differs from {self.reference}\n  {self.problem}"
+        is_float = any(t.dtype == "float32" for op in self.checked for t in op.outputs)
+        lines = [
+            f"{'OK' if self.passed else 'NOT VERIFIED'}: {len(self.checked)} layers match "
+            f"{self.reference} on {self.rows} row{'s' * (self.rows != 1)}"
+            + (" (integers exactly, floats within tolerance)" if is_float else "")
+        ]
+        if self.fused:
+            numbers = ", ".join(str(op.index) for op in self.fused)
+            lines.append(f"  fused away, and checked through the layers after them: {numbers}")
+        for op in self.unchecked:
+            is_custom = op.custom_options is not None and op.kind != "CIRCULAR_BUFFER"
+            reason = "it has no reference function, or never ran" if is_custom else "it never ran"
+            lines.append(f"  could not check {op}: {reason}")
+        return "\n".join(lines)
+
+
+def verify(
+    session: Session,
+    inputs: Source | Inputs | None = None,
+    *,
+    raw: bool = False,
+    rows: int | None = None,
+    seed: int = 0,
+    against: FilePath | None = None,
+) -> Verification:
+    """Run `inputs`, or else `rows` random rows, and stop at the first difference.
+
+    With `against`, the rows and the expected values come from that golden file.
+    """
+    graph = session.graph
+    if against is None:
+        chosen, total = _rows(graph, inputs, raw, rows, seed)
+        with Oracle(graph) as oracle:
+            return _check(
+                session, "TFLite Micro", chosen, total, lambda r, a: oracle.run(r.arrays, a)
+            )
+    golden = read_golden(Path(against), graph)
+    if inputs is not None and _bytes(as_inputs(graph, inputs, raw)) != _bytes(golden.rows):
+        raise DataError(f"{against} was saved from other inputs. It holds its own, so give none")
+    expected = iter(golden.expected)
+    return _check(session, str(against), golden.rows, len(golden.rows), lambda *_: next(expected))
+
+
+def save_golden(
+    model: Model,
+    path: FilePath,
+    inputs: Source | Inputs | None = None,
+    *,
+    raw: bool = False,
+    rows: int | None = None,
+    seed: int = 0,
+) -> int:
+    """Write what TFLite Micro computes, with no board involved, and return the number of rows."""
+    graph = open_model(model)
+    check_not_foreign(Path(path))
+    chosen = list(_rows(graph, inputs, raw, rows, seed)[0])
+    with Oracle(graph) as oracle:
+        write_golden(Path(path), graph, Golden(chosen, [oracle.run(r.arrays) for r in chosen]))
+    return len(chosen)
+
+
+def _rows(
+    graph: Graph, inputs: Source | Inputs | None, raw: bool, count: int | None, seed: int
+) -> tuple[Iterable[Row], int | None]:
+    if inputs is not None:
+        inputs = as_inputs(graph, inputs, raw)
+        return inputs, inputs.check()
+    if count is None:
+        # Every layer crosses the serial link, so a large model gets fewer rows.
+        values = sum(tensor.size for op in graph.operators for tensor in op.outputs)
+        count = min(max(300_000 // (values + 1), 2), 20)
+        # Each of these may halve the rate at which the layers after it run.
+        buffers = sum(op.kind == "CIRCULAR_BUFFER" for op in graph.operators)
+        count = max(count, 2 << min(buffers, 7))
+    return random_rows(graph, count, seed), count
+
+
+def _bytes(rows: Iterable[Row]) -> list[bytes]:
+    return [array.tobytes() for row in rows for array in row.arrays]
+
+
+def _check(
+    session: Session,
+    reference: str,
+    rows: Iterable[Row],
+    total: int | None,
+    expect: Callable[[Row, Actual], Expected],
+) -> Verification:
+    graph, report = session.graph, Verification(reference)
+    compared: set[Tensor] = set()
+    session.reset()
+    for row in session.track("verifying", rows, total):
+        ready, actual = _trace(session, row)
+        expected = expect(row, actual)
+        report.rows += 1
+        report.saturated += row.saturated
+        compared |= actual.keys() & expected.tensors.keys()
+        report.difference = compare(graph, expected, actual)
+        if report.difference:
+            report.problem = f"{row.source}: {report.difference}"
+        elif ready != expected.ready:
+            early = reference if ready else "the board"
+            report.problem = f"{row.source}: only {early} ended the run early"
+        if report.problem:
+            return report
+    for op in graph.operators:
+        outputs = [tensor for tensor in op.outputs if tensor.dtype != "resource"]
+        unseen = [tensor for tensor in outputs if tensor not in compared]
+        if any(session.compiled.place(tensor) or tensor in graph.outputs for tensor in unseen):
+            report.unchecked.append(op)
+        elif outputs:
+            (report.fused if unseen == outputs else report.checked).append(op)
+    return report
+
+
+def _trace(session: Session, row: Row) -> tuple[bool, Actual]:
+    """Whether a row ran to the end, and every tensor that the board computed for it."""
+    sent = session.encode(row)
+    trace = session.remote.trace(sent, with_inputs=False)
+    inputs = (port.stored for port in session.compiled.inputs)
+    stored: list[tuple[Tensor, bytes | None]] = list(zip(inputs, sent, strict=True))
+    for layer in trace.layers:
+        stored += zip(layer.operator.outputs, layer.outputs, strict=True)
+    actual = {t: array for t, data in stored if (array := decode(t, data)) is not None}
+    if trace.ready:
+        # As a program reads them after the run, which shows it if a later layer overwrote one.
+        for port, data in zip(session.compiled.outputs, trace.outputs, strict=True):
+            actual[port.tensor] = port.to_raw(data)
+    return trace.ready, actual

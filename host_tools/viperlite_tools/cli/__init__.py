@@ -1,0 +1,42 @@
+"""The `viperlite` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from ..errors import UsageError, ViperliteError
+from .arguments import parse_arguments
+
+_INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 141  # as a shell reports SIGPIPE, which Windows does not have
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Ending by an exception closes result files and leaves the board at its REPL.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+        from .commands import execute  # after parsing, so that --help is instant
+
+        return execute(arguments)
+    except ViperliteError as error:
+        return _fail(error)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return _PIPE_CLOSED
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(UsageError(f"{where}{error.strerror or error}"))
+
+
+def _fail(error: ViperliteError) -> int:
+    print(f"error: {error}", file=sys.stderr)
+    return error.exit_status

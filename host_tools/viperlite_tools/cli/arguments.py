@@ -1,0 +1,177 @@
+"""What can be typed."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+Parser = argparse.ArgumentParser
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(
+        prog="viperlite",
+        description="Run TensorFlow Lite and Edge Impulse models on stock MicroPython.",
+        epilog="Exit status: 0 done; 1 a difference or a failure on the board; "
+        "2 a wrong call or an unusable file.",
+    )
+    parser.add_argument("--version", action="version", version=f"viperlite {version('viperlite')}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (summary, *groups) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        for add_group in groups:
+            add_group(command)
+    argv = _join_pixel_range(argv)
+    if argv and argv[0] in commands.choices:
+        # Only a command's own parser can take inputs on both sides of an option.
+        named = argparse.Namespace(command=argv[0])
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:], named)
+    return parser.parse_args(argv or ["--help"])
+
+
+def _join_pixel_range(argv: Sequence[str]) -> list[str]:
+    """argparse would take a separate "-1..1" for an option."""
+    words = iter(argv)
+    return [f"{word}={next(words, '')}" if word == "--pixel-range" else word for word in words]
+
+
+def _whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return parse
+
+
+def _model(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a .tflite, or an export")
+    parser.add_argument("--labels", metavar="FILE", type=Path, help="class names, one to a line")
+
+
+def _kernels(parser: Parser) -> None:
+    parser.add_argument(
+        "--kernels",
+        choices=["fastest", "viper"],
+        default="fastest",
+        help="viper leaves out the assembler",
+    )
+
+
+def _port(parser: Parser) -> None:
+    parser.add_argument(
+        "--port",
+        metavar="P",
+        help="a device, a pyserial URL, auto, local or emulated-NAME (default: the one attached "
+        "board; local for demo)",
+    )
+
+
+def _session(parser: Parser) -> None:
+    _port(parser)
+    _kernels(parser)
+    parser.add_argument(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="read weights from flash, or hold them in RAM (default: in RAM where they fit)",
+    )
+
+
+def _name(parser: Parser) -> None:
+    parser.add_argument(
+        "--name", metavar="N", help="for viperlite.load (default: the file's stem)"
+    )
+
+
+def _json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def _plot(parser: Parser) -> None:
+    parser.add_argument("--plot", metavar="FILE", type=Path, help="draw a .png, .svg or .pdf")
+
+
+def _input_options(parser: Parser) -> None:
+    group = parser.add_argument_group("reading inputs")
+    group.add_argument(
+        "--raw", action="store_true", help="the tensors' own types, not real values"
+    )
+    group.add_argument(
+        "--pixel-range", metavar="BLACK..WHITE", help="for images: 0..255, 0..1, -1..1 or another"
+    )
+    group.add_argument("--label-column", metavar="C", help="by name, or by number from 1")
+    group.add_argument(
+        "--ignore-column", metavar="C", action="append", default=[], help="repeatable"
+    )
+
+
+def _reset(parser: Parser) -> None:
+    parser.add_argument(
+        "--reset-each-row", action="store_true", help="carry no state from one row to the next"
+    )
+
+
+def _inspect(parser: Parser) -> None:
+    parser.add_argument("--board", metavar="B", help="such as pico or esp32 (default: all)")
+
+
+def _compile(parser: Parser) -> None:
+    parser.add_argument("--board", metavar="B", required=True, help="such as pico or esp32")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+
+
+def _convert(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="OUT.tflite", type=Path, required=True)
+
+
+def _run(parser: Parser) -> None:
+    parser.add_argument(
+        "inputs", metavar="INPUT", nargs="*", help="files or folders; - or none reads a pipe"
+    )
+    parser.add_argument("--dump", action="store_true", help="print every layer's tensors")
+    parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="a .csv, .npz or .json")
+
+
+def _verify(parser: Parser) -> None:
+    parser.add_argument("inputs", metavar="INPUT", nargs="*", help="default: random rows")
+    parser.add_argument("--rows", metavar="N", type=_whole_number(1), help="how many random rows")
+    parser.add_argument("--seed", metavar="N", type=_whole_number(0), default=0)
+    golden = parser.add_mutually_exclusive_group()
+    golden.add_argument(
+        "--save", metavar="FILE", type=Path, help="write a golden file; needs no board"
+    )
+    golden.add_argument(
+        "--against", metavar="FILE", type=Path, help="use a golden file; needs no TFLite Micro"
+    )
+
+
+def _eval(parser: Parser) -> None:
+    parser.add_argument(
+        "inputs", metavar="DATA", nargs="+", help="a labelled CSV or .npz, or a folder per class"
+    )
+
+
+def _remove(parser: Parser) -> None:
+    parser.add_argument("names", metavar="NAME", nargs="+")
+
+
+# fmt: off
+_COMMANDS = {
+    "demo": ("run the built-in model from end to end", _session),
+    "inspect": ("show a model's layers, its arena and the boards that it fits",
+                _model, _inspect, _kernels, _json, _plot),
+    "compile": ("write the files to copy to a board by any means",
+                _model, _compile, _name, _kernels),
+    "convert": ("write a model as a plain .tflite", _model, _convert),
+    "flash": ("put a model and its runtime on the board", _model, _port, _name, _kernels),
+    "run": ("run inputs through a model on the board",
+            _model, _run, _session, _reset, _input_options),
+    "verify": ("check every layer on the board against TFLite Micro",
+               _model, _verify, _session, _input_options),
+    "bench": ("measure the time of each layer, and the heap", _model, _session, _json, _plot),
+    "eval": ("measure accuracy on labelled data",
+             _model, _eval, _session, _reset, _json, _plot, _input_options),
+    "list": ("list the models on the board", _port, _json),
+    "remove": ("remove models from the board", _remove, _port),
+}
+# fmt: on

@@ -1,0 +1,256 @@
+"""One function for each command. Files are checked before the board is touched."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from .. import api, oracle
+from ..api.deployment import deployed_name
+from ..api.evaluation import check_labelled
+from ..api.golden import read_golden
+from ..api.plots import check_plot_format
+from ..data.destination import check_destination
+from ..data.images import parse_pixel_range
+from ..data.inputs import random_rows
+from ..data.results import check_format, dump_lines
+from ..data.values import core_input, real_range
+from ..errors import UsageError
+from ..graph import Graph
+from ..importers import BUILT_IN_MODEL
+from . import reports
+from .bars import Bars
+
+BUILT_IN_GOLDEN = Path(__file__).with_name("demo.golden")
+
+
+def execute(args: Namespace) -> int:
+    with closing(Bars()) as args.bars:
+        return _COMMANDS[args.command](args) or 0
+
+
+def demo(args: Namespace) -> int:
+    graph = api.open_model(BUILT_IN_MODEL)
+    args.port = args.port or "local"
+    with _session(args, graph) as session:
+        result = session.run_row(random_rows(graph, 1, seed=3)[0])
+        verification = api.verify(session, against=None if oracle.available() else BUILT_IN_GOLDEN)
+        timing = api.bench(session)
+    print(f"model   {graph.name}, a classifier by Edge Impulse: {timing.macs} multiply-adds")
+    print(f"board   {timing.board}, MicroPython {timing.micropython}, port {timing.port}")
+    print(f"run     {result}")
+    print(f"verify  {verification}")
+    print(f"bench   {reports.duration(timing)}; arena {timing.arena_bytes} bytes")
+    print("\nNext, with your own model and a board: viperlite flash MODEL")
+    return 0 if verification.passed else 1
+
+
+def inspect(args: Namespace) -> None:
+    graph = _model(args)
+    _check_plot(args)
+    _show(args, api.inspect(graph, args.board, kernels=args.kernels))
+
+
+def compile_(args: Namespace) -> None:
+    paths = api.compile_to_folder(
+        _model(args), args.board, args.output, args.name, kernels=args.kernels
+    )
+    print(*paths, sep="\n")
+    print(f"Copy {args.output / 'lib'} to the root of the board's filesystem.")
+
+
+def convert(args: Namespace) -> None:
+    graph = _model(args)
+    check_destination(args.output, _files_read(args))
+    api.convert(graph, args.output)
+    print(f"wrote {args.output}")
+
+
+def flash(args: Namespace) -> None:
+    graph = _model(args)
+    name = deployed_name(graph, args.name)
+    with api.connect(args.port) as board:
+        done = api.flash(board, graph, name, kernels=args.kernels, progress=args.bars)
+    args.bars.close()
+    print(
+        f"flashed {name} to {board.port}: {len(done.sent)} files sent "
+        f"({done.sent_bytes:,} bytes), {len(done.skipped)} unchanged. At the REPL:\n"
+        f"    import viperlite\n    m = viperlite.load({name!r})\n    m.predict(values)"
+    )
+
+
+def run(args: Namespace) -> None:
+    graph = _model(args)
+    if not args.inputs and sys.stdin.isatty():
+        raise UsageError("give one or more INPUT files, or pipe rows in")
+    inputs = _inputs(args, graph)
+    if args.output:
+        check_format(args.output)
+        check_destination(args.output, _files_read(args, inputs))
+    with _session(args, graph) as session:
+        results = session.run(inputs, dump=args.dump, reset_each_row=args.reset_each_row)
+        with closing(_printed(args, graph, results)) as results:
+            if args.output:
+                api.save_results(results, args.output)
+            else:
+                for _ in results:
+                    pass
+
+
+def _printed(
+    args: Namespace, graph: Graph, results: Iterable[api.Result]
+) -> Generator[api.Result, None, None]:
+    """Pass results on, print them unless they go to a file, and sum up however the run ends."""
+    is_printing = args.dump or not args.output
+    if is_printing and sys.stdout.isatty():
+        args.bars.close()
+        args.bars.enabled = False  # the rows show the progress
+    rows = saturated = 0
+    try:
+        for result in results:
+            if is_printing:
+                print(*dump_lines(result), result, sep="\n")
+            yield result
+            rows += 1
+            saturated += result.saturated
+    finally:
+        args.bars.close()
+        _warn_of_saturation(graph, saturated)
+        if args.output and rows:
+            print(f"wrote {rows} row{'s' * (rows != 1)} to {args.output}", file=sys.stderr)
+
+
+def verify(args: Namespace) -> int:
+    graph = _model(args)
+    if args.rows and (args.inputs or args.against):
+        raise UsageError("--rows is the number of random rows: give it without INPUT or --against")
+    inputs = _inputs(args, graph) if args.inputs else None
+    if args.against:
+        read_golden(args.against, graph)
+    elif not oracle.available():
+        raise UsageError(
+            "there is nothing to verify against: TFLite Micro is built only for Linux on x86-64. "
+            "There (or in WSL, Docker or CI), run `viperlite verify MODEL --save FILE`, which "
+            "needs no board. Then run `viperlite verify MODEL --against FILE` here"
+        )
+    if args.save:
+        check_destination(args.save, _files_read(args, inputs))
+        rows = api.save_golden(graph, args.save, inputs, rows=args.rows, seed=args.seed)
+        print(f"wrote {args.save}: every layer in TFLite Micro on {rows} rows")
+        if not args.port:
+            print(f"No board was checked. For that, give --against {args.save}")
+            return 0
+        if inputs and inputs.is_live:  # the pipe is spent, and its rows are in the file
+            inputs, args.against = None, args.save
+    with _session(args, graph) as session:
+        report = api.verify(session, inputs, rows=args.rows, seed=args.seed, against=args.against)
+    _warn_of_saturation(graph, report.saturated)
+    print(f"{graph.name} on {session.board.port}: {report}")
+    return 0 if report.passed else 1
+
+
+def bench(args: Namespace) -> None:
+    graph = _model(args)
+    _check_plot(args)
+    with _session(args, graph) as session:
+        report = api.bench(session)
+    _show(args, report)
+
+
+def evaluate(args: Namespace) -> None:
+    graph = _model(args)
+    inputs = _inputs(args, graph)
+    check_labelled(graph, inputs)
+    _check_plot(args, inputs)
+    with _session(args, graph) as session:
+        report = api.evaluate(session, inputs, reset_each_row=args.reset_each_row)
+    _warn_of_saturation(graph, report.saturated)
+    _show(args, report)
+
+
+def list_(args: Namespace) -> None:
+    with api.connect(args.port) as board:
+        models = board.models()
+    if args.json:
+        print(json.dumps([asdict(model) for model in models], indent=2))
+    elif models:
+        rows = [(model.name, model.nbytes, model.problem or "") for model in models]
+        print(reports.table(("model", "bytes", ""), rows, "<><"))
+    else:
+        print(f"no models on {board.port}")
+
+
+def remove(args: Namespace) -> None:
+    with api.connect(args.port) as board:
+        for name in args.names:
+            board.remove(name)
+            print(f"removed {name}")
+
+
+def _model(args: Namespace) -> Graph:
+    return api.open_model(args.model, labels=args.labels)
+
+
+def _inputs(args: Namespace, graph: Graph) -> api.Inputs:
+    pixel_range = None if args.pixel_range is None else parse_pixel_range(args.pixel_range)
+    options = api.InputOptions(args.raw, pixel_range, args.label_column, args.ignore_column)
+    inputs = api.Inputs(graph, args.inputs or ["-"], options)
+    inputs.check()
+    return inputs
+
+
+def _files_read(args: Namespace, inputs: api.Inputs | None = None) -> list[Path | None]:
+    return [args.model, args.labels, *(path for path, _ in (inputs.files if inputs else ()))]
+
+
+@contextmanager
+def _session(args: Namespace, graph: Graph) -> Iterator[api.Session]:
+    with (
+        closing(args.bars),
+        api.connect(args.port) as board,
+        api.Session(
+            board, graph, kernels=args.kernels, stream=args.stream, progress=args.bars
+        ) as session,
+    ):
+        yield session
+
+
+def _check_plot(args: Namespace, inputs: api.Inputs | None = None) -> None:
+    if args.plot:
+        check_plot_format(args.plot)
+        check_destination(args.plot, _files_read(args, inputs))
+
+
+def _show(args: Namespace, report: api.Inspection | api.Benchmark | api.Evaluation) -> None:
+    if args.plot:
+        api.plot(report, args.plot)
+    print(reports.as_json(report) if args.json else reports.as_text(report))
+
+
+def _warn_of_saturation(graph: Graph, count: int) -> None:
+    if count:
+        ranges = [real_range(core_input(graph, tensor)) for tensor in graph.inputs]
+        print(
+            f"warning: {count:,} input value{'s' * (count != 1)} saturated: the model takes "
+            f"{', '.join(f'{low:.4g} to {high:.4g}' for low, high in ranges)}. "
+            "Check the units, or give --raw if the values are quantised already",
+            file=sys.stderr,
+        )
+
+
+_COMMANDS = {
+    "demo": demo,
+    "inspect": inspect,
+    "compile": compile_,
+    "convert": convert,
+    "flash": flash,
+    "run": run,
+    "verify": verify,
+    "bench": bench,
+    "eval": evaluate,
+    "list": list_,
+    "remove": remove,
+}

@@ -1,0 +1,143 @@
+"""Reports as text and as JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..api import Benchmark, Evaluation, Inspection
+from ..api.inspection import Fit, TensorSummary
+
+_MOST_CLASSES_IN_A_MATRIX = 40
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> str:
+    """Columns aligned by one "<" or ">" each. Whole numbers get thousands separators."""
+    lines = [[f"{c:,}" if isinstance(c, int) else c for c in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    formats = "  ".join(f"{{:{side}{width}}}" for side, width in zip(align, widths, strict=True))
+    return "\n".join(formats.format(*line).rstrip() for line in lines)
+
+
+def as_text(report: Inspection | Benchmark | Evaluation) -> str:
+    match report:
+        case Inspection():
+            return "\n\n".join(_inspection(report))
+        case Benchmark():
+            return "\n\n".join(_benchmark(report))
+        case Evaluation():
+            return "\n\n".join(_evaluation(report))
+
+
+def as_json(report: Inspection | Benchmark | Evaluation) -> str:
+    fields = asdict(report)
+    if isinstance(report, Evaluation):
+        fields |= {name: getattr(report, name) for name in ("accuracy", "correct", "total")}
+    return json.dumps(fields, indent=2, default=lambda array: array.tolist())
+
+
+def _inspection(report: Inspection) -> Iterator[str]:
+    lines = [f"{report.model}: {len(report.layers)} layers, {report.macs:,} multiply-adds"]
+    lines += [f"  input {n}: {_tensor(tensor)}" for n, tensor in enumerate(report.inputs)]
+    lines += [f"  output {n}: {_tensor(tensor)}" for n, tensor in enumerate(report.outputs)]
+    lines += [f"  labels: {', '.join(report.labels)}"] * bool(report.labels)
+    yield "\n".join(lines)
+    rows = [
+        (
+            x.index,
+            x.kind + " (fused)" * x.fused,
+            " ".join(x.outputs),
+            x.macs,
+            x.weight_bytes,
+            f"{x.pico_milliseconds:.2f}",
+        )
+        for x in report.layers
+    ]
+    rows += [
+        ("", "total", "", report.macs, report.weight_bytes, f"{report.pico_milliseconds:.2f}")
+    ]
+    header = ("layer", "operator", "output", "multiply-adds", "weights", "Pico ms (estimate)")
+    yield table(header, rows, "><<>>>")
+    yield (
+        f"On the {report.board}: arena {report.arena_bytes:,} bytes, weights "
+        f"{report.weight_bytes:,}, code {report.code_bytes:,}"
+    )
+    ends = {-1: "start", len(report.layers): "end"}
+    rows = [
+        (
+            x.offset,
+            x.nbytes,
+            f"{ends.get(x.first, x.first)}-{ends.get(x.last, x.last)}",
+            x.kind,
+            x.name if len(x.name) <= 56 else f"...{x.name[-53:]}",
+        )
+        for x in sorted(report.buffers, key=lambda buffer: (buffer.kind == "state", buffer.first))
+    ]
+    yield table(("offset", "bytes", "layers", "kind", "name"), rows, ">>><<")
+    rows = [(fit.board, fit.heap_needed, fit.heap_free, _verdict(fit)) for fit in report.boards]
+    yield table(("board", "heap needed", "heap free", "fits"), rows, "<>><")
+
+
+def _tensor(tensor: TensorSummary) -> str:
+    text = f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
+    if tensor.scale is not None:
+        text += f", scale {tensor.scale:.6g}, zero point {tensor.zero_point}"
+    return f'{text}  "{tensor.name}"'
+
+
+def _verdict(fit: Fit) -> str:
+    if fit.problem:
+        return f"no: {fit.problem}"
+    return "yes" if fit.weights_in_ram else "yes, with the weights streamed from flash"
+
+
+def _benchmark(report: Benchmark) -> Iterator[str]:
+    yield f"{report.model} on {report.board}, {report.kernels} kernels"
+    in_layers = sum(layer.time for layer in report.layers) or 1
+    rows = [
+        (
+            layer.index,
+            layer.kind,
+            round(layer.time),
+            f"{layer.time / in_layers:.1%}",
+            f"{layer.time / layer.macs:.3g}" if layer.macs else "",
+        )
+        for layer in report.layers
+    ]
+    yield table(("layer", "operator", report.unit, "share", "per multiply-add"), rows, "><>>>")
+    lines = [
+        f"invoke()  {duration(report)}" + ", ended early" * (not report.ready),
+        f"load()    {report.load_time:,.0f} {report.unit}",
+        f"heap      {report.heap_bytes:,} bytes, of which the arena is {report.arena_bytes:,}",
+        f"flash     {report.flash_bytes_read:,} bytes read in each invoke()",
+    ]
+    yield "\n".join(lines)
+
+
+def duration(report: Benchmark) -> str:
+    text = f"{report.total:,.0f} {report.unit}"
+    if report.milliseconds is not None and report.milliseconds >= 0.01:
+        text += f" ({report.milliseconds:,.2f} ms{' at 125 MHz' * (report.unit == 'cycles')})"
+    return text + ", emulated" * report.emulated
+
+
+def _evaluation(report: Evaluation) -> Iterator[str]:
+    yield str(report)
+    counts = report.confusion
+    shown = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
+    if len(shown) > _MOST_CLASSES_IN_A_MATRIX:
+        yield f"The matrix of {len(shown)} classes is too wide to print: use --json or --plot."
+        return
+    rows = [
+        (
+            report.labels[row],
+            *(count or "." for count in counts[row, shown].tolist()),
+            f"{counts[row, row] / counts[row].sum():.0%}",
+        )
+        for row in shown
+        if counts[row].any()
+    ]
+    header = ("true \\ predicted", *(report.labels[column] for column in shown), "recall")
+    yield table(header, rows, "<" + ">" * (len(shown) + 1))
