@@ -1,1 +1,68 @@
-"""viperlite on the board."""
+"""viperlite on the board: `viperlite.load(name)` gives a model that `viperlite flash` put there.
+
+This loader is the only file that models share across releases, so it stays this small. Each
+table names the runtime and the kernels that it was compiled with.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from viperlite.table import checksum_of_rest, needed_files
+
+if TYPE_CHECKING:
+    from viperlite.model import Model
+
+_FOLDER = __file__.rpartition("/")[0]
+
+
+def load(name: str, *arguments: Any, **options: Any) -> Model:
+    """load(name, arena=None, ops=None, stream=None): see docs/repl.md."""
+    if name not in models():
+        raise ValueError(
+            "there is no model %r on this board, which has %r: put it there with `viperlite flash`"
+            % (name, models())
+        )
+    file = open("%s/models/%s.vlt" % (_FOLDER, name), "rb")
+    try:
+        try:
+            files = needed_files(file)
+        except ValueError as problem:
+            raise ValueError("model %r is damaged, %s: flash it again" % (name, problem))
+        return module(files[0]).Model(name, file, files[1:], module, *arguments, **options)
+    except BaseException:
+        file.close()
+        raise
+
+
+def models() -> list[str]:
+    """The names of the models on this board."""
+    try:
+        files = os.listdir(_FOLDER + "/models")
+    except OSError:
+        return []
+    return sorted(file[:-4] for file in files if file.endswith(".vlt"))
+
+
+def module(name: str) -> Any:
+    """Import a code file. Its name ends in its CRC-32; damaged machine code would crash."""
+    name = name.partition(".")[0]
+    qualified = "viperlite." + name
+    if qualified not in sys.modules:
+        try:
+            with open("%s/%s.mpy" % (_FOLDER, name), "rb") as file:
+                intact = checksum_of_rest(file) == int(name[-8:], 16)
+        except OSError:
+            intact = False
+        if not intact:
+            raise ValueError("%s.mpy is missing or damaged: flash the model again" % name)
+        try:
+            __import__(qualified)
+        except ValueError as problem:
+            raise ValueError(
+                "%s.mpy was compiled for another chip or firmware (%s): flash the model again"
+                % (name, problem)
+            )
+    return sys.modules[qualified]

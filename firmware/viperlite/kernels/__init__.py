@@ -1,0 +1,1 @@
+"""One loop per file. The host expands and compiles those that a model uses."""

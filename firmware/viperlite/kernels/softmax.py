@@ -1,0 +1,70 @@
+"""Softmax over rows of int8, to int8 or int16. The host has tabulated the exponentials."""
+
+from viperlite.kernels.arithmetic import multiply_q31
+from viperlite.language import Address, Record, inline, int32, ptr8, ptr16, ptr32, viper
+
+SUM_BITS = 12  # a sum of exponentials has this many bits above the point
+# Newton's first guess at 1 / x is 48/17 - 32/17 * x, with 29 bits below the point. The constants
+# are halved here to fit a small int.
+HALF_48_OVER_17 = 757935405
+HALF_32_OVER_17 = 505290270
+
+
+class Softmax(Record):
+    src: Address
+    dst: Address
+    exponentials: Address  # in Q31, by the distance below the row's maximum
+    rows: int
+    depth: int
+
+
+@viper
+def run(src: ptr8, *, output_bits: int) -> None:
+    value = 0  # the first two variables get registers
+    p = Softmax(src)
+    src = ptr8(p.src)
+    dst = p.dst
+    exponentials = ptr32(p.exponentials)
+    depth = p.depth
+    for _ in range(p.rows):
+        largest = 0
+        for index in range(depth):
+            value = src[index] ^ 128
+            if value > largest:
+                largest = value
+        total = 0
+        for index in range(depth):
+            total += (exponentials[largest - (src[index] ^ 128)] >> SUM_BITS - 1) + 1 >> 1
+
+        shift = 31 - output_bits + SUM_BITS - 1
+        while total >> 30 == 0:
+            total <<= 1
+            shift -= 1
+        scale = reciprocal(total)
+
+        for index in range(depth):
+            value = exponentials[largest - (src[index] ^ 128)]
+            value = multiply_q31(value, scale)
+            value = (value >> shift - 1) + 1 >> 1 if shift <= 32 else 0
+            value -= value >> output_bits  # a certain outcome would be one too many
+            if output_bits == 8:
+                ptr8(dst)[index] = value - 128
+            else:
+                ptr16(dst)[index] = value - 32768
+        src = ptr8(int(src) + depth)
+        dst += depth * (output_bits // 8)
+
+
+@inline
+def reciprocal(half: int) -> int:
+    """1 / (2 * half) in Q31 for 0.5 <= half < 1, by gemmlowp's three steps of Newton's method."""
+    guess = HALF_48_OVER_17
+    slope = HALF_32_OVER_17
+    estimate = multiply_q31(half, (0 - slope) << 1) + (guess << 1)
+    for _step in range(3):
+        error = (1 << 29) - multiply_q31(half, estimate)
+        estimate += multiply_q31(estimate, error) << 2
+    if estimate >> 30:
+        one = 1
+        return int32((one << 31) - 1)
+    return estimate << 1

@@ -1,0 +1,207 @@
+"""From an open table to memory and a list of steps that are ready to call."""
+
+from __future__ import annotations
+
+import gc
+import json
+import struct
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from viperlite.language import ptr8, ptr32, viper
+from viperlite.table import (
+    ADDRESS,
+    ADDRESS_BYTES,
+    BLOCK_REGION,
+    NO_BLOCK,
+    PREAMBLE,
+    PREAMBLE_BYTES,
+    SECTIONS,
+    SECTIONS_BYTES,
+    STEP,
+    STEP_BYTES,
+    VERSION,
+    checksum_of_rest,
+)
+
+if TYPE_CHECKING:
+    from viperlite.table import File
+
+# Weights stay in RAM only if they leave this much of the heap to the rest of the program.
+HEAP_RESERVE = 32768
+
+
+@viper
+def _point(record: ptr32, word: int, region: ptr8, offset: int) -> None:
+    record[word] = int(region) + offset - int(record)
+
+
+@viper
+def _misalignment(buffer: ptr8) -> int:
+    return int(buffer) & 3
+
+
+class Table:
+    """An open table whose version and checksum are right."""
+
+    def __init__(self, name: str, file: File) -> None:
+        self.name = name
+        self.file = file
+        start = file.tell()
+        file.seek(0)
+        _, version, _, _, checksum = struct.unpack(PREAMBLE, file.read(PREAMBLE_BYTES))
+        if version != VERSION:
+            raise self.damage("it claims format %d, not %d" % (version, VERSION))
+        file.seek(start)
+        if checksum_of_rest(file) != checksum:
+            raise self.damage("its table fails its checksum")
+        end = file.tell()
+        file.seek(start)
+        description, steps, layers = struct.unpack(SECTIONS, file.read(SECTIONS_BYTES))
+        self.description: dict[str, Any] = json.loads(file.read(description))
+        self.block_sizes: list[int] = self.description.pop("blocks")
+        self.steps_at = start + SECTIONS_BYTES + description
+        self.layers_at = self.steps_at + steps
+        self.state_at = self.layers_at + layers
+        self.blocks_at = self.state_at + sum(self.description["state"])
+        if self.blocks_at + sum(self.block_sizes) != end:
+            raise self.damage("its sections do not add up to its size")
+
+    def damage(self, problem: str) -> ValueError:
+        return ValueError("model %r is damaged, %s: flash it again" % (self.name, problem))
+
+    def allocate(self, arena: Any) -> list[memoryview]:
+        """The regions: activations and scratch, then each state buffer.
+
+        They share one arena, the caller's if there is one. State that does not fit in the
+        caller's goes to the heap.
+        """
+        used = self.description["arena"]
+        state = self.description["state"]
+        if arena is None:
+            gc.collect()
+            arena = bytearray(used + sum(state))
+        view = _bytes_of(arena)
+        if len(view) < used:
+            raise ValueError(
+                "model %r needs an arena of %d bytes, and this one has %d"
+                % (self.name, used, len(view))
+            )
+        regions = [view[:used]]
+        for size in state:
+            if used + size <= len(view):
+                regions.append(view[used : used + size])
+                used += size
+            else:
+                regions.append(memoryview(bytearray(size)))
+        return regions
+
+    def view(self, regions: list[memoryview], region: int, offset: int, size: int) -> memoryview:
+        if region >= len(regions) or not 0 <= offset <= len(regions[region]) - size:
+            raise self.damage("a tensor lies outside the arena")
+        return regions[region][offset : offset + size]
+
+    def read_state(self, regions: list[memoryview]) -> None:
+        self.file.seek(self.state_at)
+        for index in range(1, len(regions)):
+            self.file.readinto(regions[index])
+
+    def read_layers(self) -> list[Any]:
+        self.file.seek(self.layers_at)
+        return json.loads(self.file.read(self.state_at - self.layers_at))
+
+    def read_blocks(self, stream: bool | None) -> list[bytearray] | None:
+        """All the constants, or None if they are to be streamed."""
+        gc.collect()
+        # A step takes about as much heap as table, and a buffer up to 32 bytes more than it holds.
+        needed = sum(self.block_sizes) + 32 * len(self.block_sizes)
+        needed += self.layers_at - self.steps_at
+        if stream or (stream is None and needed + HEAP_RESERVE > gc.mem_free()):
+            return None
+        try:
+            blocks = [bytearray(size) for size in self.block_sizes]
+        except MemoryError:
+            if stream is None:
+                return None
+            raise
+        self.file.seek(self.blocks_at)
+        for block in blocks:
+            self.file.readinto(block)
+        return blocks
+
+
+def _bytes_of(arena: Any) -> memoryview:
+    """A caller's buffer as bytes that kernels can write to in whole words."""
+    try:
+        view = memoryview(arena)
+        view[:0] = b""  # fails unless the items are bytes, and writable
+    except (TypeError, ValueError):
+        raise ValueError("the arena must be a bytearray, or a memoryview of one")
+    if _misalignment(view):
+        raise ValueError("the arena must start at a multiple of 4 bytes")
+    return view
+
+
+class Steps:
+    """A model's work as (function, argument) pairs: kernels, and reads of streamed weights."""
+
+    def __init__(
+        self, table: Table, kernels: list[Any], regions: list[memoryview], stream: bool | None
+    ) -> None:
+        self.calls: list[tuple[Callable[[Any], Any], Any]] = []
+        self.layer_ends = [0] * table.description["layers"]  # each layer's end in `calls`
+        self.streamed_bytes = 0
+        self._table = table
+        self._blocks = table.read_blocks(stream)
+        if self._blocks is None:
+            self._start_streaming()
+        table.file.seek(table.steps_at)
+        while table.file.tell() < table.layers_at:
+            self._read_step(kernels, regions)
+        for layer in range(1, len(self.layer_ends)):
+            self.layer_ends[layer] = self.layer_ends[layer] or self.layer_ends[layer - 1]
+
+    def _read_step(self, kernels: list[Any], regions: list[memoryview]) -> None:
+        table = self._table
+        layer, kernel, block, words, addresses = struct.unpack(STEP, table.file.read(STEP_BYTES))
+        if (
+            layer >= len(self.layer_ends)
+            or kernel >= len(kernels)
+            or len(table.block_sizes) <= block < NO_BLOCK
+        ):
+            raise table.damage("a step names a layer, kernel or block that it does not have")
+        record = bytearray(table.file.read(4 * words))
+        constants = b"" if block == NO_BLOCK else self._constants(block)
+        for _ in range(addresses):
+            word, region, offset, size = struct.unpack(ADDRESS, table.file.read(ADDRESS_BYTES))
+            if word >= words or len(regions) <= region < BLOCK_REGION:
+                raise table.damage("an address names a region that it does not have")
+            target = constants if region == BLOCK_REGION else regions[region]
+            if offset + size > len(target):
+                raise table.damage("an address lies outside its region")
+            _point(record, word, target, offset)  # pyright: ignore[reportArgumentType]
+        self.calls.append((kernels[kernel].run, record))
+        self.layer_ends[layer] = len(self.calls)
+
+    def _start_streaming(self) -> None:
+        sizes = self._table.block_sizes
+        self._buffer = memoryview(bytearray(max(sizes) if sizes else 0))
+        self._buffered = NO_BLOCK
+        self._starts = [self._table.blocks_at]
+        for size in sizes:
+            self._starts.append(self._starts[-1] + size)
+        self._seek = self._table.file.seek
+        self._readinto = self._table.file.readinto
+
+    def _constants(self, block: int) -> bytearray | memoryview:
+        """Where a block is when its step runs, adding the calls that bring it there."""
+        if self._blocks is not None:
+            return self._blocks[block]
+        view = self._buffer[: self._table.block_sizes[block]]
+        if block != self._buffered:
+            if block != self._buffered + 1:
+                self.calls.append((self._seek, self._starts[block]))
+            self.calls.append((self._readinto, view))
+            self.streamed_bytes += len(view)
+            self._buffered = block
+        return view

@@ -1,0 +1,187 @@
+"""The model that `viperlite.load` returns. The host has decided everything: this walks a list."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from viperlite.loading import Steps, Table
+from viperlite.port import Port
+
+if TYPE_CHECKING:
+    from viperlite.table import File
+
+    Trace = Callable[[int, str, list[Any], list[Any]], object]
+
+
+class Model:
+    def __init__(
+        self,
+        name: str,
+        file: File,
+        kernel_files: list[str],
+        import_file: Callable[[str], Any],
+        arena: Any = None,
+        ops: dict[str, Any] | None = None,
+        stream: bool | None = None,
+    ) -> None:
+        self.name = name
+        self._table = table = Table(name, file)
+        description = table.description
+        gc.collect()
+        free = gc.mem_free()
+        try:
+            # The arena comes first, while the heap still has its largest gap.
+            self.memory = table.allocate(arena)
+            kernels = [import_file(file_name) for file_name in kernel_files]
+            self._steps = Steps(table, kernels, self.memory, stream)
+        except MemoryError:
+            self.memory = []
+            raise MemoryError(
+                "model %r needs about %d bytes of heap, %d of them in one piece, and %d are free: "
+                "load it before anything else, or use a board with more RAM"
+                % (name, description["heap"], description["arena"], free)
+            )
+        self._inputs = self._ports(description.pop("inputs"))
+        self._outputs = self._ports(description.pop("outputs"))
+        self._calls = self._steps.calls
+        self.labels: list[str] = description["labels"]
+        self.layer_count: int = description["layers"]
+        self.streamed_bytes = self._steps.streamed_bytes
+        self.reset()
+
+    def _ports(self, descriptions: list[dict[str, Any]]) -> list[Port]:
+        return [Port(self._table.view(self.memory, *port["place"]), port) for port in descriptions]
+
+    def __repr__(self) -> str:
+        if not self.memory:
+            return "<model %r, closed>" % self.name
+        return "<model %r: %r -> %r%s, arena of %d bytes, weights in %s>" % (
+            self.name,
+            self._inputs,
+            self._outputs,
+            ", labels %r" % self.labels if self.labels else "",
+            sum(len(region) for region in self.memory),
+            "flash" if self.streamed_bytes else "RAM",
+        )
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def input(self, index: int = 0) -> memoryview:
+        """An input's bytes in the arena. A run overwrites them, so fill them before each."""
+        return self._port(self._inputs, "input", index).view
+
+    def output(self, index: int = 0) -> memoryview:
+        """An output's bytes in the arena. They last until the next input is written."""
+        return self._port(self._outputs, "output", index).view
+
+    def _port(self, ports: list[Port], kind: str, index: int) -> Port:
+        self._check_open()
+        if not 0 <= index < len(ports):
+            raise ValueError(
+                "model %r has no %s %d: it has %d" % (self.name, kind, index, len(ports))
+            )
+        return ports[index]
+
+    def _check_open(self) -> None:
+        if not self.memory:
+            raise ValueError("model %r is closed: load it again" % self.name)
+
+    def invoke(self, trace: Trace | None = None) -> bool:
+        """Run the model. False means that a layer ended the run early, with no new outputs."""
+        if not self.memory:
+            self._check_open()
+        self._cursor = 0
+        self.ready = False
+        if trace is not None:
+            return self._invoke_traced(trace)
+        for function, argument in self._calls:
+            if function(argument) is False:
+                return False
+        self.ready = True
+        return True
+
+    def _invoke_traced(self, show: Trace) -> bool:
+        for layer, (index, name, inputs, outputs) in enumerate(self._table.read_layers()):
+            # Copies, because a layer's output may overwrite its input.
+            before = [place and bytes(self._table.view(self.memory, *place)) for place in inputs]
+            finished = self.run_layer(layer)
+            after = [place and self._table.view(self.memory, *place) for place in outputs]
+            show(index, name, before, after)
+            if not finished:
+                return False
+        self.ready = True
+        return True
+
+    def run_layer(self, layer: int) -> bool:
+        """One layer of a run. Layers go in order from 0, because streamed weights do."""
+        self._check_open()
+        ends = self._steps.layer_ends
+        for index in range(ends[layer - 1] if layer else 0, ends[layer]):
+            function, argument = self._calls[index]
+            if function(argument) is False:
+                return False
+        return True
+
+    def step(self) -> bool:
+        """Do a short slice of a run, and return whether there is more. Then look at `ready`."""
+        self._check_open()
+        self.ready = False
+        cursor, self._cursor = self._cursor, 0
+        if cursor < len(self._calls):
+            function, argument = self._calls[cursor]
+            if function(argument) is False:
+                return False
+        if cursor + 1 < len(self._calls):
+            self._cursor = cursor + 1
+            return True
+        self.ready = True
+        return False
+
+    def predict(self, *inputs: Sequence[float]) -> Any:
+        """Real values in, a list for each input; real values out, or None if the run ended early.
+
+        A model with several outputs gives a list for each.
+        """
+        self._check_open()
+        if len(inputs) != len(self._inputs):
+            raise ValueError(
+                "model %r takes one list for each of %r, and got %d"
+                % (self.name, self._inputs, len(inputs))
+            )
+        for port, values in zip(self._inputs, inputs):
+            port.write(values)
+        if not self.invoke():
+            return None
+        outputs = [port.read() for port in self._outputs]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def classify(self, *inputs: Sequence[float]) -> tuple[str | int, float] | None:
+        """The first output's best label, or its index where there are no labels, and its score."""
+        scores = self.predict(*inputs)
+        if scores is None:
+            return None
+        if len(self._outputs) > 1:
+            scores = scores[0]
+        best = scores.index(max(scores))
+        return self.labels[best] if best < len(self.labels) else best, scores[best]
+
+    def reset(self) -> None:
+        """Go back to the state just after `load()`."""
+        self._check_open()
+        self._table.read_state(self.memory)
+        self._cursor = 0
+        self.ready = False
+
+    def close(self) -> None:
+        """Free the arena, the state and the weights."""
+        if self.memory:
+            self._table.file.close()
+            self.memory, self._inputs, self._outputs, self._calls = [], [], [], []
+            del self._steps, self._table
+            gc.collect()

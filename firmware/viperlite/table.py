@@ -1,0 +1,56 @@
+"""The model table's format, for the board and the host alike. See docs/table-format.md."""
+
+from __future__ import annotations
+
+import struct
+from binascii import crc32
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+
+    class File(Protocol):
+        """A binary file, as both Pythons have it."""
+
+        def read(self, size: int, /) -> bytes: ...
+        def readinto(self, buffer: Any, /) -> int | None: ...
+        def seek(self, offset: int, /) -> int: ...
+        def tell(self) -> int: ...
+        def close(self) -> None: ...
+
+
+MAGIC = b"VLTB"
+VERSION = 1
+
+# The preamble and the file names after it are the same in every version, present and future.
+PREAMBLE = "<4sHHII"  # magic, version, bytes of names, CRC-32 of the names, CRC-32 of the rest
+PREAMBLE_BYTES = 16
+
+SECTIONS = "<III"  # bytes of the description, of the steps and of the layer list
+SECTIONS_BYTES = 12
+STEP = "<HHHBB"  # layer, kernel, block, words in the record, addresses among them
+STEP_BYTES = 8
+ADDRESS = "<HHII"  # word of the record, region, offset, bytes that belong to it from there
+ADDRESS_BYTES = 12
+NO_BLOCK = 0xFFFF
+BLOCK_REGION = 0xFFFF  # the step's own block of constants
+
+
+def needed_files(stream: File) -> list[str]:
+    """The code files that a table names, its runtime first. Leaves `stream` just after them."""
+    preamble = stream.read(PREAMBLE_BYTES)
+    if len(preamble) < PREAMBLE_BYTES or preamble[:4] != MAGIC:
+        raise ValueError("it is not a viperlite table")
+    _, _, length, checksum, _ = struct.unpack(PREAMBLE, preamble)
+    names = stream.read(length)
+    if not names or crc32(names) != checksum:
+        raise ValueError("its list of files fails its checksum")
+    return names.decode().split()
+
+
+def checksum_of_rest(stream: File) -> int:
+    """The CRC-32 of all that is left in `stream`."""
+    chunk = memoryview(bytearray(2048))
+    checksum = 0
+    while count := stream.readinto(chunk):
+        checksum = crc32(chunk[:count], checksum)
+    return checksum

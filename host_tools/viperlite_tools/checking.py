@@ -1,0 +1,70 @@
+"""Finds every reason why a graph cannot run, before anything is compiled or flashed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from viperlite_tools.errors import ModelError
+from viperlite_tools.graph import Graph, Operator
+from viperlite_tools.ops import lowerings
+from viperlite_tools.ops.registry import Lowering, Problem, signature_of
+
+PORT_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32")
+
+_REEXPORT = "Convert with full int8 quantisation (TFLITE_BUILTINS_INT8), or leave it all float32."
+_LOOPS = (
+    "Control flow does not run on a board. Export recurrent layers with unroll=True or as a fused "
+    "LSTM, with a batch size of 1."
+)
+_ADVICE = {
+    "WHILE": _LOOPS,
+    "IF": _LOOPS,
+    "ethos-u": "It was compiled by Vela for an Ethos-U. Use the model from before that step.",
+    "ETHOSU": "It was compiled for an Ethos-U. Export it again as a plain C++ library.",
+}
+
+
+def lowering_for(op: Operator) -> Lowering | None:
+    return next((entry for entry in lowerings().get(op.kind, ()) if entry.accepts(op)), None)
+
+
+def check(graph: Graph) -> None:
+    """Raise a ModelError that lists all the problems."""
+    # Layers with the same problem share an entry, so that a long model gives a short message.
+    layers = defaultdict(list)
+    for problem in filter(None, map(_problem, graph.operators)):
+        op = problem.operator
+        layers[op.kind, problem.finding, problem.rule, problem.fix].append(str(op.index))
+    entries = [
+        f"  layer{'s' * (len(indices) > 1)} {', '.join(indices)}, {kind}: {finding}\n"
+        f"    rule: {rule}\n    fix:  {fix}"
+        for (kind, finding, rule, fix), indices in layers.items()
+    ]
+    entries += [
+        f"  the {role} {tensor.name!r} is {tensor}\n"
+        f"    rule: Inputs and outputs hold integers or float32, and are not empty.\n"
+        f"    fix:  {_REEXPORT}"
+        for role, tensors in (("input", graph.inputs), ("output", graph.outputs))
+        for tensor in tensors
+        if tensor.dtype not in PORT_TYPES or not tensor.size
+    ]
+    if entries:
+        count = f"{len(entries)} problem{'s' * (len(entries) > 1)}"
+        raise ModelError("\n".join([f"{graph.name} cannot be compiled ({count})", *entries]))
+
+
+def _problem(op: Operator) -> Problem | None:
+    if entry := lowering_for(op):
+        return entry.problem(op)
+    if op.kind in lowerings():
+        known = [signature for entry in lowerings()[op.kind] for signature in entry.signatures]
+        legacy = op.inputs and op.inputs[0].dtype == "uint8"
+        finding = f"its types are {signature_of(op)}" + " (a legacy uint8 model)" * bool(legacy)
+        return Problem(op, finding, f"The types are {', or '.join(known)}.", _REEXPORT)
+    if op.custom_options is not None and op.kind not in _ADVICE:
+        fix = (
+            "Register it in a Python file, and pass that with --ops: see docs/custom-operators.md."
+        )
+        return Problem(op, "this custom operator is not registered", "It needs a kernel.", fix)
+    fix = _ADVICE.get(op.kind, "Rebuild the model without it, or register your own with --ops.")
+    return Problem(op, "this operator is not supported", "See docs/operators.md.", fix)

@@ -1,0 +1,128 @@
+"""A graph in, a table and its code out: check, fuse, lower, lay out, build, write."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from viperlite.table import NO_BLOCK
+from viperlite_tools.build import build_kernel, build_module
+from viperlite_tools.checking import check, lowering_for
+from viperlite_tools.compiled import CompiledModel, Layer, Port
+from viperlite_tools.errors import ModelError
+from viperlite_tools.fusion import fuse
+from viperlite_tools.graph import Graph
+from viperlite_tools.layout import Layout, constants_of
+from viperlite_tools.program import Constant, Program
+from viperlite_tools.target import Target
+from viperlite_tools.writer import describe_port, write_table
+
+MAX_STEPS = NO_BLOCK - 1  # the table numbers blocks in 16 bits
+STREAMING_CYCLES = 3.6  # to read a byte from a file on a Pico
+PICO_RESIDENT_BYTES = 195_000  # a Pico's heap, less the reserve that `load()` leaves
+
+
+def compile_graph(graph: Graph, target: Target) -> CompiledModel:
+    check(graph)
+    fused = fuse(graph)
+    program = _lower(fused, target)
+    layout = Layout(program)
+
+    position_of = {op.output if op.outputs else op: i for i, op in enumerate(graph.operators)}
+    positions = {-1: -1, len(fused.operators): len(graph.operators)}
+    for layer, op in enumerate(fused.operators):
+        positions[layer] = position_of[op.output if op.outputs else op]
+
+    runtime = build_module("model", target)
+    kernels = {step.kernel: build_kernel(step.kernel, target) for step in program.steps}
+    code = {module.file_name: module.mpy for module in (runtime, *kernels.values())}
+    inputs, outputs = (
+        [Port(tensor, stored, layout.places[stored]) for tensor, stored in zip(*pair, strict=True)]
+        for pair in ((graph.inputs, fused.inputs), (graph.outputs, fused.outputs))
+    )
+    arena_bytes = layout.arena_bytes + sum(len(state.data) for state in program.states)
+    weight_bytes = sum(layout.block_sizes)
+    block_bytes = max(layout.block_sizes, default=0)
+    heap_bytes = arena_bytes + block_bytes + _bookkeeping_bytes(program, code)
+    table = write_table(
+        graph,
+        program,
+        layout,
+        positions,
+        runtime.file_name,
+        {kernel: module.file_name for kernel, module in kernels.items()},
+        {
+            "inputs": list(map(describe_port, inputs)),
+            "outputs": list(map(describe_port, outputs)),
+            "heap": heap_bytes,
+        },
+    )
+    streamed = heap_bytes + weight_bytes > PICO_RESIDENT_BYTES
+    return CompiledModel(
+        graph=graph,
+        target=target,
+        table=table,
+        code=code,
+        inputs=inputs,
+        outputs=outputs,
+        layers=_layers(graph, program, positions, streamed),
+        places=layout.places,
+        buffers=layout.arena_map(positions),
+        arena_bytes=arena_bytes,
+        weight_bytes=weight_bytes,
+        block_bytes=block_bytes,
+        heap_bytes=heap_bytes,
+    )
+
+
+def _lower(graph: Graph, target: Target) -> Program:
+    program = Program(graph, target)
+    for tensor in graph.inputs:
+        program.address(tensor)
+    for program.layer, op in enumerate(graph.operators):
+        entry = lowering_for(op)
+        assert entry
+        entry.lower(op, program)
+        # An input that the steps did not read must still be there for a dump.
+        for tensor in op.inputs:
+            if tensor in program.addresses:
+                program.address(tensor)
+        if len(program.steps) > MAX_STEPS:
+            raise ModelError(
+                f"{graph.name} is too large for a board: by {op} it has more than "
+                f"{MAX_STEPS:,} steps of work. Use a smaller model or input."
+            )
+    program.layer = len(graph.operators)
+    for tensor in graph.outputs:
+        address = program.address(tensor)
+        if isinstance(address.base, Constant):  # it needs a place in RAM for `output()`
+            content = address.base.data[address.offset :][: tensor.nbytes]
+            program.addresses[tensor] = program.state(tensor.name, content)
+    return program
+
+
+def _bookkeeping_bytes(program: Program, code: dict[str, bytes]) -> int:
+    """The heap that code, records and their Python objects take. Fitted to `bench`."""
+    words = program.target.word_bits // 32
+    steps = sum(4 * len(step.fields) + 80 * words for step in program.steps)
+    return words * 6000 + sum(map(len, code.values())) + steps + 32 * words * len(program.states)
+
+
+def _layers(
+    graph: Graph, program: Program, positions: dict[int, int], streamed: bool
+) -> list[Layer]:
+    cycles, weight_bytes = defaultdict(float), defaultdict(int)
+    stored, buffered = set(), ()
+    for step in program.steps:
+        position, block = positions[step.layer], constants_of(step)
+        size = sum(len(constant.data) for constant in block)
+        cycles[position] += step.cycles + STREAMING_CYCLES * size * (
+            streamed and block != buffered
+        )
+        weight_bytes[position] += size * (block not in stored)
+        stored.add(block)
+        buffered = block or buffered
+    macs = {positions[layer]: count for layer, count in enumerate(program.macs)}
+    return [
+        Layer(op, i not in macs, macs.get(i, 0), round(cycles[i]), weight_bytes[i])
+        for i, op in enumerate(graph.operators)
+    ]

@@ -1,0 +1,185 @@
+"""int8 matrix products: what convolutions and dense layers both come down to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from viperlite.kernels.arithmetic import CHANNEL_BYTES
+from viperlite.kernels.thumb.conv import LANES as THUMB_LANES
+from viperlite_tools.build import kernel
+from viperlite_tools.graph import Tensor
+from viperlite_tools.ops.shared.requantization import Requantization
+from viperlite_tools.ops.shared.windows import Window
+from viperlite_tools.program import BLOCK_BYTES, Address, Program, parts, slices
+
+SCRATCH_BYTES = range(5120, 16384)  # for a band: more is faster, if the arena has it to spare
+MAX_BAND = 64  # pixels: beyond this, widening the weights again costs next to nothing
+DENSE_DEPTH = 1024  # a longer vector is taken in parts
+
+
+@dataclass(frozen=True)
+class _Cycles:
+    """On a Pico, from `bench`."""
+
+    conv_mac: float
+    dense_mac: float
+    output: float
+    weight: float  # to widen one
+    input: float  # to gather and widen one, in words
+    loose_input: float  # the same, a byte at a time
+    tap: float
+
+
+_THUMB = _Cycles(
+    conv_mac=2.7, dense_mac=4.1, output=36, weight=3.2, input=4.6, loose_input=15, tap=45
+)
+_VIPER = _Cycles(
+    conv_mac=7.7, dense_mac=12.5, output=130, weight=16, input=22, loose_input=60, tap=110
+)
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Weights in the form that kernels/pairs.py describes, with the bias that goes with it."""
+
+    groups: np.ndarray  # uint8 [filter, group, 4]
+    channels: np.ndarray
+    requantization: Requantization
+    input_zero_point: int
+
+    @classmethod
+    def of(
+        cls,
+        weights: np.ndarray,
+        bias: np.ndarray,
+        input_zero_point: int,
+        requantization: Requantization,
+    ) -> Filters:
+        """`weights` has a row for each filter."""
+        count, depth = weights.shape
+        groups = np.pad(weights.astype(np.int64), ((0, 0), (0, -depth % 4))).reshape(count, -1, 4)
+        # sum(w * (x - zero)) is sum(w * x) - zero * sum(w), and the last term is known now.
+        bias = bias - input_zero_point * groups.sum((1, 2)) - groups[..., 2:].sum((1, 2))
+        stored = (groups[..., [2, 3, 0, 1]] + 128).astype(np.uint8)
+        return cls(stored, requantization.channels(bias), requantization, input_zero_point)
+
+
+def multiply(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:
+    """y = each window of x times the filters."""
+    rows, columns = window.rows, window.columns
+    program.count_macs(y.size * window.taps * window.pixel_bytes)
+    whole_input = all(
+        axis.taps == axis.length == axis.reach and not axis.before for axis in (rows, columns)
+    )
+    if whole_input and window.batches * window.pixels == 1:
+        dense(program, filters, program.address(x), program.address(y))
+    else:
+        _convolve(program, filters, window, x, y)
+
+
+def dense(program: Program, filters: Filters, src: Address, dst: Address) -> None:
+    """One vector, which starts on a whole word, times the filters."""
+    thumb = program.target.thumb
+    cost = _THUMB if thumb else _VIPER
+    code = kernel("thumb.dense" if thumb else "dense", **filters.requantization.parameters(thumb))
+    count, groups, _ = filters.groups.shape
+    depths = list(parts(groups, DENSE_DEPTH // 4))
+    tiles = list(parts(count, BLOCK_BYTES // (4 * len(depths[0]) + CHANNEL_BYTES)))
+    patch = program.scratch(8 * len(depths[0]))
+    sums = program.scratch(4 * (count if len(depths) > 1 else len(tiles[0])))
+    for depth in depths:
+        for tile in tiles:
+            finish = depth is depths[-1]
+            weights = filters.groups[tile.start : tile.stop, depth.start : depth.stop]
+            program.step(
+                code,
+                cycles=weights.size * cost.dense_mac
+                + len(tile) * cost.output
+                + 4 * len(depth) * cost.input,
+                src=src + 4 * depth.start,
+                dst=dst + tile.start,
+                weights=weights,
+                channels=filters.channels[tile.start : tile.stop if finish else tile.start],
+                patch=patch,
+                sums=sums + (4 * tile.start if len(depths) > 1 else 0),
+                filters=len(tile),
+                groups=len(depth),
+                widen=tile is tiles[0],
+                resume=0 if depth is depths[0] else -1,
+                finish=finish,
+                **filters.requantization.fields(),
+            )
+
+
+def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:
+    thumb = program.target.thumb
+    cost = _THUMB if thumb else _VIPER
+    count, groups, _ = filters.groups.shape
+    depth = 4 * groups
+    lanes = THUMB_LANES if thumb else _viper_lanes(count, depth)
+    parameters = filters.requantization.parameters(thumb)
+    bytewise = window.pixel_bytes % 4 != 0
+    code = (
+        kernel("thumb.conv", bytewise=bytewise, **parameters)
+        if thumb
+        else kernel("conv", lanes=lanes, **parameters)
+    )
+
+    # Taps that touch are gathered as one.
+    columns = window.columns
+    taps, tap_bytes = (1, columns.taps) if columns.dilation == 1 else (columns.taps, 1)
+    tap_bytes *= window.pixel_bytes
+
+    tiles = list(parts(count, BLOCK_BYTES // (depth + CHANNEL_BYTES), lanes))
+    if len(tiles) == 1:
+        program.overwrite(y, x, window.lead(gathered=True))
+    room = min(max(program.spare_bytes(), SCRATCH_BYTES.start), SCRATCH_BYTES.stop)
+    band = len(next(parts(window.pixels, min(room // (2 * depth) - lanes, MAX_BAND))))
+    scratch = {
+        "widened": program.scratch(2 * depth * lanes),
+        "patches": program.scratch(2 * depth * band),
+        "sums": program.scratch(4 * lanes),
+    }
+    gathering = depth * (cost.loose_input if bytewise else cost.input)
+    gathering += window.rows.taps * taps * cost.tap
+    for tile in tiles:
+        weights = program.constant(_interleaved(filters, tile, lanes))
+        padded = -(-len(tile) // lanes) * lanes
+        cycles = gathering + padded * (depth * (cost.conv_mac + cost.weight / band) + cost.output)
+        for batch in range(window.batches):
+            for pixels in slices(window.pixels, cycles):
+                program.step(
+                    code,
+                    cycles=len(pixels) * cycles,
+                    src=program.address(x) + batch * window.image_bytes,
+                    dst=program.address(y)
+                    + window.output_offset(batch, pixels.start)
+                    + tile.start,
+                    weights=weights,
+                    band=band,
+                    filters=len(tile),
+                    groups=groups,
+                    tap_bytes=tap_bytes,
+                    padding=(filters.input_zero_point & 0xFF) * 0x01010101,
+                    **window.fields(pixels) | {"taps": taps},
+                    **filters.requantization.fields(),
+                    **scratch,
+                )
+
+
+def _viper_lanes(count: int, depth: int) -> int:
+    """More lanes are faster, until they would be mostly padding or overfill a block."""
+    return next((n for n in (8, 4) if count > n // 2 and n * depth <= BLOCK_BYTES), 2)
+
+
+def _interleaved(filters: Filters, tile: range, lanes: int) -> np.ndarray:
+    """A row for each `lanes` filters: their weights, then their channels. The last one repeats."""
+    chosen = np.minimum(np.arange(tile.start, tile.stop + -len(tile) % lanes), tile.stop - 1)
+    chosen = chosen.reshape(-1, lanes)
+    weights, channels = (
+        filters.groups[chosen].swapaxes(1, 2),
+        filters.channels[chosen].view(np.uint8),
+    )
+    return np.hstack([part.reshape(len(chosen), -1) for part in (weights, channels)])

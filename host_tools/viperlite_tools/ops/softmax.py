@@ -1,0 +1,66 @@
+import numpy as np
+
+from viperlite_tools.build import kernel
+from viperlite_tools.fixed_point import exp_of_negative, quantize_multiplier, rescale
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.program import Program, slices
+
+DIFFERENCE_BITS = 5  # above the point, in an input's distance below its row's maximum
+MAX_DEPTH = 4095  # a sum of exponentials has 12 bits above the point
+
+
+def probabilities(op: Operator) -> str | None:
+    """The output's steps divide 0 to 1 evenly, starting at the type's lowest value."""
+    y, limits = op.output, np.iinfo(op.output.dtype)
+    if y.zero_point != limits.min or abs(y.scale * 2**limits.bits - 1) > 0.001:
+        return f"its scale is {y.scale:g} and its zero point {y.zero_point}"
+    return None
+
+
+def within_limits(op: Operator) -> str | None:
+    """A row has at most 4,095 values, and beta times the input's scale is above 2^-26.
+
+    Fix: Leave the softmax out of the model: it does not change which output is largest.
+    """
+    x = op.inputs[0]
+    if not x.shape or x.shape[-1] > MAX_DEPTH:
+        return f"the input is {x}"
+    return None if _step(op) > 1 else f"beta is {op.options['beta']:g} and the scale {x.scale:g}"
+
+
+def _step(op: Operator) -> float:
+    return min(op.options["beta"] * op.inputs[0].scale * 2 ** (31 - DIFFERENCE_BITS), 2**31 - 1)
+
+
+@lowering(
+    "SOFTMAX",
+    "int8 -> int8|int16",
+    rules=(rules.not_empty, rules.same_shape, rules.quantized, probabilities, within_limits),
+    options=("beta",),
+)
+def lower(op: Operator, program: Program) -> None:
+    x, y = op.inputs[0], op.output
+    multiplier, shift = quantize_multiplier(_step(op))
+    radius = (2**DIFFERENCE_BITS - 1) << (31 - DIFFERENCE_BITS) >> shift
+    distances = np.arange(min(radius, 255) + 1)
+    exponentials = np.zeros(256, "<i4")
+    exponentials[distances] = exp_of_negative(
+        rescale(-distances, multiplier, shift), DIFFERENCE_BITS
+    )
+
+    depth, item_bytes = x.shape[-1], y.nbytes // y.size
+    cycles = 1500 + 270 * depth
+    if item_bytes == 1:
+        program.overwrite(y, x)
+    for rows in slices(x.size // depth, cycles):
+        program.step(
+            kernel("softmax", output_bits=8 * item_bytes),
+            cycles=len(rows) * cycles,
+            src=program.address(x) + rows.start * depth,
+            dst=program.address(y) + rows.start * depth * item_bytes,
+            exponentials=exponentials,
+            rows=len(rows),
+            depth=depth,
+        )
