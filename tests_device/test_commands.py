@@ -223,7 +223,6 @@ def test_eval_counts_a_wrong_label():
         ("run model.tflite samples.csv -o absent/out.csv", "no folder absent"),
         ("run model.tflite samples.csv --labels samples.csv", "one label for each class"),
         ("run model.tflite samples.csv --pixel-range -1", "not a pixel range"),
-        ("run model.tflite samples.csv --port absent-port", "absent-port"),
         ("verify model.tflite --against samples.csv", "not a golden file"),
         pytest.param("verify model.tflite --save samples.csv", "not a golden", marks=needs_tflm),
         ("eval model.tflite samples.csv", "--labels"),
@@ -236,6 +235,11 @@ def test_a_mistake_gets_one_message_and_loses_nothing(arguments, message):
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     assert message in viperlite(*arguments.split(), status=2).stderr
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_an_unplugged_board_never_passes():
+    arguments = ("model.tflite", "--against", GOLDEN_VERSION_1, "--port", "absent-port")
+    assert "absent-port" in viperlite("verify", *arguments, status=1).stderr
 
 
 def printed_classes(text):

@@ -78,11 +78,11 @@ def _kind(port: str | None) -> str:
 
 
 @pytest.fixture(scope="session")
-def viperlite_connections() -> Iterator[Connections]:
+def viperlite_connections(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Connections]:
     """One connection for each port, for the whole session."""
     from .testing import Connections
 
-    with contextlib.closing(Connections()) as connections:
+    with contextlib.closing(Connections(tmp_path_factory.mktemp("local"))) as connections:
         yield connections
 
 

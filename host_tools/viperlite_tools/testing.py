@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -18,12 +19,14 @@ from .target import Kernels
 class Connections:
     """Open boards by port. One that has stopped answering is dropped, and opened anew."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         self._boards: dict[str | None, Board] = {}
+        self._folder = folder
 
     def open(self, port: str | None) -> Board:
         if port not in self._boards:
-            self._boards[port] = connect(port)
+            # The user's own `local` keeps their models, and takes one connection at a time.
+            self._boards[port] = connect(f"local:{self._folder}" if port == "local" else port)
         return self._boards[port]
 
     def drop(self, port: str | None) -> None:

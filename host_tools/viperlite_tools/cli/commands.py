@@ -7,12 +7,14 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from .. import api, oracle
 from ..api.deployment import deployed_name
 from ..api.evaluation import check_labelled
 from ..api.golden import read_golden
 from ..api.plots import check_plot_format
+from ..checking import check
 from ..data.destination import check_destination
 from ..data.images import parse_pixel_range
 from ..data.inputs import random_rows
@@ -34,11 +36,13 @@ def execute(args: Namespace) -> int:
 
 def demo(args: Namespace) -> int:
     graph = api.open_model(BUILT_IN_MODEL)
-    args.port = args.port or "local"
-    with _session(args, graph) as session:
-        result = session.run_row(random_rows(graph, 1, seed=3)[0])
-        verification = api.verify(session, against=None if oracle.available() else BUILT_IN_GOLDEN)
-        timing = api.bench(session)
+    golden = None if oracle.available() else BUILT_IN_GOLDEN
+    with TemporaryDirectory() as folder:
+        args.port = args.port or f"local:{folder}"
+        with _session(args, graph) as session:
+            result = session.run_row(random_rows(graph, 1, seed=3)[0])
+            verification = api.verify(session, against=golden)
+            timing = api.bench(session)
     print(f"model   {graph.name}, a classifier by Edge Impulse: {timing.macs} multiply-adds")
     print(f"board   {timing.board}, MicroPython {timing.micropython}, port {timing.port}")
     print(f"run     {result}")
@@ -72,6 +76,7 @@ def convert(args: Namespace) -> None:
 def flash(args: Namespace) -> None:
     graph = _model(args)
     name = deployed_name(graph, args.name)
+    check(graph)
     with api.connect(args.port) as board:
         done = api.flash(board, graph, name, kernels=args.kernels, progress=args.bars)
     args.bars.close()
@@ -111,11 +116,11 @@ def _printed(
     rows = saturated = 0
     try:
         for result in results:
-            if is_printing:
-                print(*dump_lines(result), result, sep="\n")
-            yield result
+            yield result  # first, so that a row that has been shown has also been saved
             rows += 1
             saturated += result.saturated
+            if is_printing:
+                print(*dump_lines(result), result, sep="\n")
     finally:
         args.bars.close()
         _warn_of_saturation(graph, saturated)
@@ -208,6 +213,7 @@ def _files_read(args: Namespace, inputs: api.Inputs | None = None) -> list[Path 
 
 @contextmanager
 def _session(args: Namespace, graph: Graph) -> Iterator[api.Session]:
+    check(graph)
     with (
         closing(args.bars),
         api.connect(args.port) as board,
