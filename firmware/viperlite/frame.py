@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import struct
 from binascii import crc32
+from typing import Any
+
+from viperlite.language import ptr8, viper
 
 MARKER = b"#V"  # a REPL that is sent a request by mistake takes it for a comment
+POLL = b"#ok?"  # then a tag of one byte and a newline
 REQUEST = "<BIIH"  # command, sequence number, and the start and length wanted of its result
 REQUEST_BYTES = 11
 REPLY = "<BIIIH"  # status, sequence number, result's length, and the start and length carried
@@ -13,21 +17,20 @@ REPLY_BYTES = 15
 CHECKSUM = "<I"
 CHECKSUM_BYTES = 4
 
-# A request is one line, with nothing in it that interrupts the board or makes a REPL act.
-ESCAPES = (
-    (b"\x03", b"\xc1c"),
-    (b"\x04", b"\xc1d"),
-    (b"\n", b"\xc1j"),
-    (b"\r", b"\xc1m"),
-    (b"\xc1", b"\xc1x"),
-)
+# A request is one line, with nothing in it that interrupts the board or makes a REPL act. Its
+# bytes are flipped first, so that those to escape are not small numbers, which weights mostly are.
+FLIP = 0x80
+ESCAPE = 0xC1
+ESCAPED = b"\xc1\x03\x04\n\r"  # each goes as ESCAPE, then itself with ESCAPE_FLIP
+ESCAPE_FLIP = 0x20
 
 # Statuses.
 DONE = 0
 FAILED = 1  # the result is the traceback
-UNREADABLE = 2  # in place of a sequence number, the CRC-32 of the line that was no request
-STARTED = 3
-STOPPED = 4
+UNREADABLE = 2  # a damaged request
+POLLED = 3  # with the poll's tag in place of a sequence number
+STARTED = 4
+STOPPED = 5
 
 # Commands. Ctrl-C waits for one to finish, unless INTERRUPTIBLE is added to it.
 STOP = 0
@@ -65,21 +68,40 @@ TICKS_MASK = 0x3FFFFFFF  # where a board's clocks wrap
 
 
 def pack_request(command: int, sequence: int, start: int, length: int, argument: bytes) -> bytes:
-    body = MARKER + struct.pack(REQUEST, command, sequence, start, length) + argument
-    line = body + struct.pack(CHECKSUM, crc32(body))
-    for plain, escaped in reversed(ESCAPES):
-        line = line.replace(plain, escaped)
-    return line + b"\n"
+    body = struct.pack(REQUEST, command, sequence, start, length) + argument
+    line = bytes(byte ^ FLIP for byte in body + struct.pack(CHECKSUM, crc32(body)))
+    for byte in ESCAPED:
+        line = line.replace(bytes((byte,)), bytes((ESCAPE, byte ^ ESCAPE_FLIP)))
+    return MARKER + line + b"\n"
 
 
-def unpack_request(line: bytes) -> tuple[tuple[int, ...], bytes] | None:
-    """The header's fields and the argument, or None if the line is not an intact request."""
-    for plain, escaped in ESCAPES:
-        line = line.replace(escaped, plain)
-    start, end = len(MARKER) + REQUEST_BYTES, len(line) - CHECKSUM_BYTES - 1
-    if end < start or crc32(memoryview(line)[:end]) != struct.unpack_from(CHECKSUM, line, end)[0]:
+@viper
+def _unescape(line: ptr8, end: int) -> int:
+    """Undo the escapes and the flip in place, from after the marker. Returns the length left."""
+    length = 0
+    at = 1
+    while at < end:
+        byte = line[at]
+        at += 1
+        if byte == ESCAPE:
+            byte = line[at] ^ ESCAPE_FLIP
+            at += 1
+        line[length] = byte ^ FLIP
+        length += 1
+    return length
+
+
+def unpack_request(line: Any) -> tuple[tuple[int, ...], bytes] | None:
+    """On the board: the header's fields and the argument, or None if the request is damaged.
+
+    `line` lacks the marker's first byte, and is overwritten.
+    """
+    end = _unescape(line, len(line) - 1) - CHECKSUM_BYTES
+    if end < REQUEST_BYTES:
         return None
-    return struct.unpack_from(REQUEST, line, len(MARKER)), line[start:end]
+    if crc32(memoryview(line)[:end]) != struct.unpack_from(CHECKSUM, line, end)[0]:
+        return None
+    return struct.unpack_from(REQUEST, line), line[REQUEST_BYTES:end]
 
 
 def wrap_reply(

@@ -10,7 +10,6 @@ import gc
 import io
 import select
 import sys
-from binascii import crc32
 from typing import Any
 
 import micropython  # pyright: ignore[reportMissingImports]
@@ -28,6 +27,8 @@ from viperlite.frame import (
     LOAD,
     MAKE_FOLDER,
     MARKER,
+    POLL,
+    POLLED,
     READ,
     READ_FILE,
     REMOVE,
@@ -69,7 +70,7 @@ from viperlite.serve_model import (
 )
 
 IDLE_MS = 2000
-LONGEST_LINE = 4096
+_longest_line = 0
 
 _COMMANDS = {
     SIZES: file_sizes,
@@ -98,7 +99,9 @@ _status = DONE
 _result: Any = b""
 
 
-def serve() -> None:
+def serve(window: int) -> None:
+    global _longest_line
+    _longest_line = window
     incoming: Any = sys.stdin.buffer
     poller = select.poll()
     poller.register(incoming, select.POLLIN)
@@ -117,17 +120,20 @@ def serve() -> None:
 
 def _answer(incoming: Any) -> bool:
     """Deal with one line, and say whether to go on."""
-    line = request = b""
+    global _longest_line
     try:
-        line = MARKER[:1] + incoming.readline(LONGEST_LINE)
+        line = incoming.readline(_longest_line)
+        if len(line) == len(POLL) + 1 and line.startswith(POLL[1:]):
+            _reply(POLLED, line[-2])
+            return True
         request = unpack_request(line)
-    except MemoryError:
-        pass  # the host tries again with shorter lines
+    except MemoryError:  # the host shortens its lines when they fail
+        request, _longest_line = None, max(_longest_line // 2, 256)
     if not request:
-        _reply(UNREADABLE, crc32(line))
+        _reply(UNREADABLE)
         return True
     (command, sequence, start, length), argument = request
-    del line, request
+    line = request = None  # the command may need their heap
     if command == STOP:
         return False
     _carry_out(command, sequence, argument)

@@ -7,22 +7,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
 from viperlite import frame
-from viperlite_tools.device import ports
+from viperlite_tools.build import Module
+from viperlite_tools.device import ports, server
 from viperlite_tools.device.console import Console
 from viperlite_tools.device.files import Files
 from viperlite_tools.device.info import BoardInfo, probe
 from viperlite_tools.device.link import Link
 from viperlite_tools.device.remote import Remote
-from viperlite_tools.device.store import SCRATCH, Installed, Store, StoredModel, check_name
+from viperlite_tools.device.store import ROOT, SCRATCH, Installed, Store, StoredModel, check_name
 from viperlite_tools.errors import BoardError, ModelError, UsageError
 from viperlite_tools.progress import Progress, silent
-from viperlite_tools.target import Target
 
 if TYPE_CHECKING:
     from viperlite_tools.compiled import CompiledModel
 
 _ALWAYS_IN_ONE_PIECE = 32_768  # every board's first heap region has room for this
-_RUNS_BETWEEN_SWEEPS = 16
+_RUNS_PER_SWEEP = 16
 
 
 def connect(port: str | None = None) -> Board:
@@ -94,7 +94,7 @@ class Board:
     ) -> Installed:
         """Deploy a model for `viperlite.load(name)`, and soft-reset the board."""
         check_name(name)
-        installed = self._install(name, compiled, progress, sweep=True)
+        installed = self._install(compiled, compiled.files(name), progress, sweep=True)
         self._untidy = False
         self.soft_reset()
         return installed
@@ -118,8 +118,11 @@ class Board:
 
         Its table goes when the block ends. Its code stays for the next run, until `close()`.
         """
+        files = compiled.files(SCRATCH)
+        if self._runs:  # so more are likely to follow, and each starts the server anew
+            files = {self._server.file_name: self._server.mpy} | files
+        self._install(compiled, files, progress, sweep=(self._runs + 1) % _RUNS_PER_SWEEP == 0)
         self._runs += 1
-        self._install(SCRATCH, compiled, progress, sweep=self._runs % _RUNS_BETWEEN_SWEEPS == 0)
         link = self._link
         assert link
         self._used = True
@@ -136,7 +139,7 @@ class Board:
                     Store(Files(link)).remove_scratch()
 
     def _install(
-        self, name: str, compiled: CompiledModel, progress: Progress, sweep: bool
+        self, compiled: CompiledModel, files: dict[str, bytes], progress: Progress, sweep: bool
     ) -> Installed:
         self._check_idle()
         if compiled.target.arch != self.info.arch:
@@ -147,7 +150,11 @@ class Board:
         self._check_heap(compiled)
         store = self._store()
         self._untidy = True
-        return store.install(compiled.files(name), progress, sweep)
+        return store.install(files, progress, sweep)
+
+    @property
+    def _server(self) -> Module:
+        return server.module(self.info.arch)
 
     def _check_heap(self, compiled: CompiledModel) -> None:
         advice = "Use a smaller model or a board with more RAM; `viperlite inspect` has the sizes"
@@ -179,13 +186,14 @@ class Board:
 
     def _store(self, fresh: bool = True) -> Store:
         self._check_idle()
-        if self._link:
-            stale = not self._link.is_settled or (fresh and self._used)
-        else:
-            stale = self._used
-        if stale:
+        if self._link and not self._link.is_settled:
             self.soft_reset()
-        self._link = self._link or Link(self._console, Target(self.info.arch))
+        if self._used and (fresh or not self._link):
+            self.soft_reset()
+        if not self._link:
+            if not (self._runs > 1 and server.import_stored(self._console, self._server, ROOT)):
+                server.send(self._console, self._server)
+            self._link = Link(self._console)
         return Store(Files(self._link))
 
     def _pause(self) -> None:

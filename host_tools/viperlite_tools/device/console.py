@@ -29,7 +29,8 @@ READ_TIMEOUT = 0.01
 _RAW, _FRIENDLY, _INTERRUPT, _END = b"\x01", b"\x02", b"\x03", b"\x04"
 _RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
 _FRIENDLY_PROMPT = b"\n>>> "
-_CHECKED = "from binascii import crc32 as _c;_q={!r};_c(_q)=={} and exec(_q)"
+# With the "u", MicroPython does not search the filesystem for the module first.
+_CHECKED = "from ubinascii import crc32 as _c;_q={!r};_c(_q)=={} and exec(_q)"
 _ANSWER = re.compile(rb"<(\d+) (.*) (\d+)>\r?\n\x04\x04>")
 _ATTEMPTS = 20
 
@@ -131,6 +132,7 @@ class Console:
 
     def ask(self, expression: str, after: str = "") -> Any:
         """The value of a short expression, after a statement. Either may be run several times."""
+        heard = b""
         for _ in range(_ATTEMPTS):
             answer, heard = self._ask_once(expression, after)
             if answer is not None:
@@ -139,7 +141,7 @@ class Console:
 
     def stage(self, variable: str, data: bytes) -> None:
         """Put `data` into a global bytearray on the board."""
-        self.ask("0", f"from binascii import a2b_base64 as _a;{variable}=bytearray({len(data)})")
+        self.ask("0", f"from ubinascii import a2b_base64 as _a;{variable}=bytearray({len(data)})")
         done, failures, window = 0, 0, self.window
         while done < len(data):
             overhead = len(self._question("0", f'{variable}[99999:99999]=_a("")')) + 12
@@ -173,6 +175,8 @@ class Console:
             # A damaged answer, or a slow one: a fresh prompt shows that the board is through.
             self.write(_RAW)
             heard += self._listen(lambda heard: heard.endswith(_RAW_PROMPT), PATIENCE / 4)
+        elif b'File "<string>"' in heard and b"KeyboardInterrupt" not in heard:
+            raise self._no_answer(heard)  # it arrived intact, so it would fail again
         return None, heard
 
     def _no_answer(self, heard: bytes) -> BoardError:

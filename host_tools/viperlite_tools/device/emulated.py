@@ -123,7 +123,7 @@ def open_pty() -> tuple[int, int]:
     return master, slave
 
 
-def _spawn(stack: ExitStack, command: list[Any], **streams: Any) -> subprocess.Popen[bytes]:
+def _spawn(stack: ExitStack, command: list[Any], **streams: Any) -> subprocess.Popen[Any]:
     # In a session of its own, so that Ctrl-C reaches only the host, which then tidies the board.
     process = stack.enter_context(subprocess.Popen(command, start_new_session=True, **streams))
     stack.callback(process.terminate)

@@ -45,14 +45,14 @@ def probe(console: Console) -> BoardInfo:
     arch = native_architecture(console.name, name, version, mpy)
     machine = console.ask("_i._machine")
     free_heap, filesystem = console.ask(
-        '(_g.mem_free(),_o.statvfs("."))', "import gc as _g,os as _o;_g.collect()"
+        '(_g.mem_free(),_o.statvfs("."))', "import gc as _g,uos as _o;_g.collect()"
     )
     clock: Clock = "us"
     emulated = platform == "qemu"
-    if emulated and console.ask('__import__("time").ticks_cpu()'):
+    if emulated and console.ask('__import__("utime").ticks_cpu()'):
         clock = "instructions"
     # A real RP2040 reads its id from the flash chip, which the emulators do not have.
-    if platform == "rp2" and not any(console.ask('__import__("machine").unique_id()')):
+    if platform == "rp2" and not any(console.ask('__import__("umachine").unique_id()')):
         emulated, clock = True, "cycles"
     description = boards.recognise(machine)
     window = description.window if description else SMALLEST_WINDOW

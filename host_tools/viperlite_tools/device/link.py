@@ -1,23 +1,19 @@
 """The host's end of the framed protocol: one request at a time, each carried out exactly once."""
 
-import ast
-import functools
+import itertools
 import struct
 import time
 from dataclasses import dataclass
-from zlib import crc32
 
 from viperlite import frame
-from viperlite_tools.build import build_module
-from viperlite_tools.build.linker import link
 from viperlite_tools.device.console import PATIENCE, Console, board_raised
 from viperlite_tools.device.replies import Reply, ReplyReader
 from viperlite_tools.errors import BoardError
-from viperlite_tools.target import Target
 
-_POLL = b"\n#ok?%02d\n"  # no request, so the server calls it unreadable, and a REPL echoes it
-_POLL_ECHO = b"#ok?"
-_POLL_ROOM = 4 * len(_POLL % 0)  # of the window, kept free for polls behind a request
+_POLL = b"\n" + frame.POLL + b"%c\n"  # its first newline ends a request that has lost its own
+_POLL_BYTES = len(_POLL % 0)
+_POLL_TAGS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_POLL_ROOM = 5 * _POLL_BYTES  # of the window, kept free for polls behind a request
 _SMALLEST_FRAME = 64
 _LONGEST_PART = 2048
 _SHORTEST_WAIT = 0.03
@@ -34,8 +30,9 @@ class _Request:
 
 
 class Link:
-    def __init__(self, console: Console, target: Target) -> None:
-        """Put the server into the board's RAM."""
+    """Needs the server in the board's RAM: see server.py."""
+
+    def __init__(self, console: Console) -> None:
         self.name = console.name
         self.retries = 0
         self.is_settled = True  # False while a request is under way, and if it was abandoned
@@ -43,14 +40,9 @@ class Link:
         self._reader = ReplyReader()
         self._serving = False
         self._sequence = 0
-        self._polls = 0
+        self._poll_tags = itertools.cycle(_POLL_TAGS)
         self._frame_bytes = float(_LONGEST_PART)  # shrinks on a noisy link, and grows back
         self._durations: dict[int, float] = {}  # how long each command took last
-        bootstrap = _bootstrap_source()
-        console.stage("_m", build_module("serve", target).mpy + bootstrap)
-        console.ask("0", f"exec(bytes(_m[-{len(bootstrap)}:]))")
-        console.ask("0", "_g=__import__('gc');_g.collect();_serve=_import_server(_m)")
-        console.ask("0", "_m=_import_server=None;_g.collect()")
 
     def call(self, command: int, argument: bytes = b"", patience: float | None = None) -> bytes:
         """The command's result. `patience` is the seconds that it may take without a word."""
@@ -121,29 +113,28 @@ class Link:
             for reply in self._receive():
                 if reply.status == frame.STOPPED:
                     self._serving = False
-                elif reply.status == frame.UNREADABLE:
-                    if polls and reply.sequence == polls[-1]:
+                elif reply.status == frame.POLLED:
+                    if reply.sequence in polls[-1:]:
                         return None
-                    damaged, unanswered = True, len(polls) * len(_POLL)
+                elif reply.status == frame.UNREADABLE:
+                    damaged = True
                 elif (reply.sequence, reply.start) == (request.sequence, request.start):
                     self._durations[request.command] = time.monotonic() - sent_at
                     return reply
-            if _POLL_ECHO in self._reader.text:
+            if frame.POLL in self._reader.text:  # echoed, so by a REPL
                 self._serving = False
             if not self._serving:
                 return None
             now = time.monotonic()
-            if self._reader.take_damage():
-                damaged, unanswered = True, len(polls) * len(_POLL)
+            if self._reader.take_damage() or damaged:
+                damaged, unanswered = True, len(polls) * _POLL_BYTES
             elif self._reader.received > received and self._reader.is_within_frame():
                 last_heard = now
             due = now - last_heard > wait or (damaged and not polls)
-            if due and unanswered + len(_POLL) <= self._console.window:
-                self._polls = (self._polls + 1) % 100
-                poll = _POLL % self._polls
-                self._console.write(poll)
-                polls.append(crc32(poll.lstrip()))
-                unanswered, last_heard, wait = unanswered + len(poll), now, 2 * wait
+            if due and unanswered + _POLL_BYTES <= self._console.window:
+                polls.append(next(self._poll_tags))
+                self._console.write(_POLL % polls[-1])
+                unanswered, last_heard, wait = unanswered + _POLL_BYTES, now, 2 * wait
 
     def _pack(self, request: _Request) -> bytes:
         size = int(self._frame_bytes)
@@ -172,7 +163,7 @@ class Link:
         for wait in (0.25, 0.5, 0.5, 1, 2, 4):
             self._console.enter_friendly_repl()
             self._reader = ReplyReader()
-            self._console.write(b"_serve()\r")
+            self._console.write(b"_serve(%d)\r" % self._console.window)
             if self._wait_for(frame.STARTED, wait):
                 self._serving = True
                 return
@@ -192,8 +183,3 @@ class Link:
                 "reset, or its cable is bad. Reset it, and run the command again"
                 + (f". It last printed: {said!r}" if said else "")
             )
-
-
-@functools.cache
-def _bootstrap_source() -> bytes:
-    return ast.unparse(link("viperlite.bootstrap", 32, {})).replace("    ", " ").encode()

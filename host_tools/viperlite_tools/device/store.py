@@ -18,10 +18,10 @@ from viperlite_tools.progress import Progress
 SCRATCH = ".scratch"  # no user's model can have this name
 LONGEST_NAME = 64  # bytes, so that any path fits in one frame
 
-_ROOT = "lib/viperlite"
-_MODELS = f"{_ROOT}/models"
-_LOADER = f"{_ROOT}/__init__.py"
-_UPLOAD = f"{_ROOT}/.viperlite-upload"
+ROOT = "lib/viperlite"
+_MODELS = f"{ROOT}/models"
+_LOADER = f"{ROOT}/__init__.py"
+_UPLOAD = f"{ROOT}/.viperlite-upload"
 # Each of these would be imported in place of the loader, or be hidden by it.
 _RIVALS = (
     "viperlite",
@@ -29,9 +29,9 @@ _RIVALS = (
     "viperlite.mpy",
     "lib/viperlite.py",
     "lib/viperlite.mpy",
-    f"{_ROOT}/__init__.mpy",
+    f"{ROOT}/__init__.mpy",
 )
-_CODE_FILE = re.compile(r"\w{1,80}_([0-9a-f]{8})\.mpy", re.ASCII)
+_CODE_FILE = re.compile(r"\w{1,60}_([0-9a-f]{8})\.mpy", re.ASCII)
 _BLOCK_LINKS = 8  # littlefs keeps pointers in each block of a file: this many bytes on average
 _SPARE_BLOCKS = 2  # for a folder that outgrows its blocks
 
@@ -77,9 +77,9 @@ class Store:
     def install(self, contents: dict[str, bytes], progress: Progress, sweep: bool) -> Installed:
         """Send the files that differ, in their order. The last is the table."""
         self._check_for_rivals()
-        present = self._files.sizes("lib", _ROOT, _MODELS, _UPLOAD, _table_path(SCRATCH))
-        folders = [folder for folder in ("lib", _ROOT, _MODELS) if folder not in present]
-        for path in ("lib", _ROOT, _MODELS):
+        present = self._files.sizes("lib", ROOT, _MODELS, _UPLOAD, _table_path(SCRATCH))
+        folders = [folder for folder in ("lib", ROOT, _MODELS) if folder not in present]
+        for path in ("lib", ROOT, _MODELS):
             if present.get(path, frame.FOLDER) != frame.FOLDER:
                 raise BoardError(f"{path} on {self._files.port} is a file: rename or remove it")
         removed = self._remove_leftovers(present)
@@ -95,7 +95,7 @@ class Store:
                 self._files.make_folder(folder)
             self._send(changed, progress)
         if sweep:
-            removed += self.sweep()
+            removed += self.sweep(keep=set(contents))
         skipped = [path for path in contents if path not in changed]
         return Installed(list(changed), skipped, removed, sum(map(len, changed.values())))
 
@@ -124,7 +124,7 @@ class Store:
             return
         if self._files.sizes(_LOADER) and self._loader_is_ours():
             self._files.remove(_LOADER)
-        for folder in (_MODELS, _ROOT):
+        for folder in (_MODELS, ROOT):
             if self._is_folder(folder) and not self._files.names(folder):
                 self._files.remove(f"{folder}/")
 
@@ -136,10 +136,10 @@ class Store:
                 needed.update(self._needed_files(name)[0])
             except ValueError:
                 return []  # there is no telling what this table needs
-        present = self._files.names(_ROOT) if self._is_folder(_ROOT) else []
+        present = self._files.names(ROOT) if self._is_folder(ROOT) else []
         unused = [file for file in present if file not in needed and self._is_our_code(file)]
         for file in unused:
-            self._files.remove(f"{_ROOT}/{file}")
+            self._files.remove(f"{ROOT}/{file}")
         return unused
 
     def _send(self, changed: dict[str, bytes], progress: Progress) -> None:
@@ -152,10 +152,10 @@ class Store:
 
         sent(0)
         for path, data in changed.items():
-            self._files.put(f"{_ROOT}/{path}", data, _UPLOAD, sent)
+            self._files.put(f"{ROOT}/{path}", data, _UPLOAD, sent)
 
     def _holds(self, path: str, data: bytes) -> bool:
-        path = f"{_ROOT}/{path}"
+        path = f"{ROOT}/{path}"
         if self._files.sizes(path).get(path) != len(data):
             return False
         return self._files.checksum(path, len(data)) == crc32(data)
@@ -176,7 +176,7 @@ class Store:
         leftovers = [path for path in (_UPLOAD, _table_path(SCRATCH)) if path in present]
         for path in leftovers:
             self._files.remove(path)
-        return [path.removeprefix(f"{_ROOT}/") for path in leftovers]
+        return [path.removeprefix(f"{ROOT}/") for path in leftovers]
 
     def _check_for_rivals(self) -> None:
         for path, size in self._files.sizes(*_RIVALS).items():
@@ -196,7 +196,7 @@ class Store:
     def _is_our_code(self, file: str) -> bool:
         """A user's file may have a name like ours, but not its own CRC-32 in it."""
         named = _CODE_FILE.fullmatch(file)
-        return bool(named) and self._files.checksum(f"{_ROOT}/{file}", 0) == int(named[1], 16)
+        return bool(named) and self._files.checksum(f"{ROOT}/{file}", 0) == int(named[1], 16)
 
     def _is_folder(self, path: str) -> bool:
         return self._files.sizes(path).get(path) == frame.FOLDER
@@ -223,7 +223,7 @@ class Store:
         preamble = self._files.read(path, 0, table.PREAMBLE_BYTES)
         if self._files.checksum(path, size, rest) != struct.unpack(table.PREAMBLE, preamble)[-1]:
             return StoredModel(name, size, "its table fails its checksum")
-        present = self._files.names(_ROOT)
+        present = self._files.names(ROOT)
         for file in code:
             if file not in present or not self._is_our_code(file):
                 return StoredModel(name, size, f"{file} is missing or damaged")

@@ -1,0 +1,43 @@
+"""Puts firmware/viperlite/serve.py into a board's RAM, as the REPL's global `_serve`."""
+
+import ast
+import functools
+from zlib import crc32
+
+from viperlite_tools.build import Module, build_module
+from viperlite_tools.build.linker import link
+from viperlite_tools.device.console import Console
+from viperlite_tools.errors import BoardError
+from viperlite_tools.target import Target
+
+
+def module(arch: str) -> Module:
+    return build_module("serve", Target(arch))
+
+
+def send(console: Console, server: Module) -> None:
+    """Through the REPL, with no file: a full flash must not stop `viperlite remove`."""
+    bootstrap = _bootstrap_source()
+    console.stage("_m", server.mpy + bootstrap)
+    console.ask("0", f"import gc;exec(bytes(_m[-{len(bootstrap)}:]));gc.collect()")
+    console.ask("0", "_serve=_import_server(_m)")
+    console.ask("0", "_m=_import_server=None")
+
+
+def import_stored(console: Console, server: Module, folder: str) -> bool:
+    """The quicker way, if an earlier run has left an intact copy in `folder`."""
+    try:
+        checksum = console.ask(f'_c(open("{folder}/{server.file_name}","rb").read())')
+    except BoardError:
+        if console.lost:
+            raise
+        return False
+    if checksum != crc32(server.mpy):
+        return False
+    console.ask("0", f'_serve=__import__("{folder}/{server.name}").serve')
+    return True
+
+
+@functools.cache
+def _bootstrap_source() -> bytes:
+    return ast.unparse(link("viperlite.bootstrap", 32, {})).replace("    ", " ").encode()
