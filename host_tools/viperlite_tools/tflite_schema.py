@@ -104,8 +104,11 @@ def write_options(builder: flatbuffers.Builder, table: str, options: dict[str, A
 def default_options(kind: str) -> dict[str, Any]:
     """The options of an operator whose file states none."""
     table = option_table(kind)
-    if table is None:
-        return {}
+    return dict(_defaults(table)) if table else {}
+
+
+@functools.cache
+def _defaults(table: str) -> dict[str, Any]:
     builder = flatbuffers.Builder(32)
     builder.Finish(write_table(builder, table))
     content = bytes(builder.Output())

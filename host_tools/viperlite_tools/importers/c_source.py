@@ -14,15 +14,15 @@ from typing import Any
 
 from .checks import Malformed
 
-_STRING = r'"(?:\\.|[^"\\\n])*+"'
+_STRING = r'"(?:\\.|[^"\\\n])*+"?'  # one that is left open ends with its line
 _COMMENT = re.compile(rf"({_STRING}|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[^\S\n]*+#.*", re.MULTILINE)
 _MACRO = re.compile(r"^[^\S\n]*+#[^\S\n]*define[^\S\n]+(\w+)[^\S\n]+(\S.*)", re.MULTILINE)
 _STRUCT = re.compile(r"\bstruct\b\s*+(\w*+)\s*+\{([^{}]*+)\}\s*+(\w*+)")
 # What stands before a semicolon, a brace or an equals sign, and which of these follows.
-_CLAUSE = re.compile(rf'((?:[^;{{}}="]++|{_STRING}|")*+)([;{{}}=]|\Z)')
-_INITIALISER = re.compile(rf'(?:[^;"]++|{_STRING}|")*+')
-_ITEM = re.compile(rf'((?:[^{{}},"(]++|{_STRING}|\([^(){{}}"]*+\)|["(])*+)([{{}},]|\Z)')
+_CLAUSE = re.compile(rf'((?:[^;{{}}="]++|{_STRING})*+)([;{{}}=]|\Z)')
+_INITIALISER = re.compile(rf'(?:[^;"]++|{_STRING})*+')
+_ITEM = re.compile(rf'((?:[^{{}},"(]++|{_STRING}|\([^(){{}}"]*+\)|\()*+)([{{}},]|\Z)')
 _DESIGNATOR = re.compile(r"\.\s*([A-Za-z_]\w*)\s*=\s*")
 _ATTRIBUTE = re.compile(r"\b\w++\s*+\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|<[^<>]*+>")
 _DECLARATOR = re.compile(r"([\w\s*&:]*[\s*&:])(\w+)\s*(\[[^.]*)?")
@@ -30,7 +30,8 @@ _CAST = re.compile(
     r"\(\s*(?:[\w\s:]++\*[\s*]*|(?:const\s+)?(?:\w+_t|(?:un)?signed[\w\s]*|char|int|float|double)"
     r"\s*(?:\[\w*\]\s*)?)\)|\b\w+_cast\s*<[^<>]*>|\b\w+\s*::|^\s*&|(?<=[(])\s*&"
 )
-_NUMBER = re.compile(r"(?<![\w.])(0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)[ulf]*\b", re.I)
+_NUMBER = re.compile(r"(?<![\w.])(0x[\da-f]+|(?:\d++\.?\d*+|\.\d+)(?:e[-+]?\d+)?)[ulf]*\b", re.I)
+_NO_CONSTANT = (ArithmeticError, MemoryError, RecursionError, SyntaxError, ValueError)
 _KEYWORDS = {"true": True, "false": False, "nullptr": None, "NULL": None}
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 
@@ -115,13 +116,13 @@ class CSource:
     def _scalar(self, text: str) -> Any:
         if text not in self._scalars:
             self._scalars[text] = Name(text)  # stays so if a macro turns out to refer to itself
-            with contextlib.suppress(ArithmeticError, RecursionError, SyntaxError, ValueError):
+            with contextlib.suppress(*_NO_CONSTANT):
                 self._scalars[text] = self._expression(text)
         return self._scalars[text]
 
     def _expression(self, text: str) -> Any:
         if text.startswith('"'):
-            pieces = (piece[1:-1].encode() for piece in re.findall(_STRING, text))
+            pieces = (piece[1:].removesuffix('"').encode() for piece in re.findall(_STRING, text))
             raw = b"".join(codecs.escape_decode(piece)[0] for piece in pieces)
             return raw.decode(errors="replace")
         if number := _NUMBER.fullmatch(text.removeprefix("-")):  # a short cut for weights
