@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from .testing import BoardUnderTest, Connections
+    from viperlite_tools.testing import BoardUnderTest, Connections
 
 
 class _Hooks:
@@ -80,7 +80,7 @@ def _kind(port: str | None) -> str:
 @pytest.fixture(scope="session")
 def viperlite_connections(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Connections]:
     """One connection for each port, for the whole session."""
-    from .testing import Connections
+    from viperlite_tools.testing import Connections
 
     with contextlib.closing(Connections(tmp_path_factory.mktemp("local"))) as connections:
         yield connections
@@ -91,9 +91,9 @@ def board(
     viperlite_port: str | None, viperlite_connections: Connections, pytestconfig: pytest.Config
 ) -> Iterator[BoardUnderTest]:
     """A MicroPython board, once for each --port."""
-    from .device import Unavailable
-    from .errors import ViperliteError
-    from .testing import BoardUnderTest
+    from viperlite_tools.device import Unavailable
+    from viperlite_tools.errors import ViperliteError
+    from viperlite_tools.testing import BoardUnderTest
 
     try:
         connection = viperlite_connections.open(viperlite_port)

@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from . import api
-from .api.models import FilePath, Model
-from .data.inputs import Inputs, Source
-from .device import Board, connect
-from .errors import UsageError, ViperliteError
-from .target import Kernels
+from viperlite_tools import api
+from viperlite_tools.api.models import FilePath, Model
+from viperlite_tools.data.inputs import Inputs, Source
+from viperlite_tools.device import Board, connect
+from viperlite_tools.errors import UsageError, ViperliteError
+from viperlite_tools.target import Kernels
 
 
 class Connections:

@@ -1,16 +1,16 @@
 """What the commands do, as functions. See docs/python-api.md."""
 
-from ..data.inputs import InputOptions, Inputs
-from ..data.results import Result, save_results
-from ..device import Board, connect
-from .benchmark import Benchmark, bench
-from .deployment import compile_to_folder, convert, flash
-from .evaluation import Evaluation, evaluate
-from .inspection import Inspection, inspect
-from .models import open_model
-from .plots import plot
-from .session import Session
-from .verification import Verification, save_golden, verify
+from viperlite_tools.api.benchmark import Benchmark, bench
+from viperlite_tools.api.deployment import compile_to_folder, convert, flash
+from viperlite_tools.api.evaluation import Evaluation, evaluate
+from viperlite_tools.api.inspection import Inspection, inspect
+from viperlite_tools.api.models import open_model
+from viperlite_tools.api.plots import plot
+from viperlite_tools.api.session import Session
+from viperlite_tools.api.verification import Verification, save_golden, verify
+from viperlite_tools.data.inputs import InputOptions, Inputs
+from viperlite_tools.data.results import Result, save_results
+from viperlite_tools.device import Board, connect
 
 __all__ = [
     "Benchmark",

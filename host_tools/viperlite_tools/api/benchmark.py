@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..data.inputs import random_rows
-from .session import Session
+from viperlite_tools.api.session import Session
+from viperlite_tools.data.inputs import random_rows
 
 PICO_HERTZ = 125_000_000
 

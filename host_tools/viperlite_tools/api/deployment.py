@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from ..compiler import compile_graph
-from ..data.destination import check_destination
-from ..device import Board, Installed, boards, check_name
-from ..errors import ModelError
-from ..graph import Graph
-from ..progress import Progress, silent
-from ..target import Kernels, Target
-from ..tflite_writer import write_tflite
-from .inspection import fit_on
-from .models import FilePath, Model, open_model
+from viperlite_tools.api.inspection import fit_on
+from viperlite_tools.api.models import FilePath, Model, open_model
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.data.destination import check_destination
+from viperlite_tools.device import Board, Installed, boards, check_name
+from viperlite_tools.errors import ModelError, UsageError
+from viperlite_tools.graph import Graph
+from viperlite_tools.progress import Progress, silent
+from viperlite_tools.target import Kernels, Target
+from viperlite_tools.tflite_writer import write_tflite
 
 
 def flash(
@@ -56,6 +56,8 @@ def convert(model: Model, path: FilePath) -> None:
     """Write a model in any supported format as a plain .tflite."""
     graph = open_model(model)
     check_destination(Path(path), [] if isinstance(model, Graph) else [model])
+    if Path(path).is_file() and Path(path).suffix.lower() != ".tflite":
+        raise UsageError(f"{path} exists and is not a .tflite. Choose another name")
     Path(path).write_bytes(graph.flatbuffer or write_tflite(graph))
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.inputs import Inputs, Row, Source
-from ..data.labels import class_count, class_index, predict_class
-from ..errors import DataError
-from ..graph import Graph
-from .session import Session, as_inputs
+from viperlite_tools.api.session import Session, as_inputs
+from viperlite_tools.data.inputs import Inputs, Row, Source
+from viperlite_tools.data.labels import class_count, class_index, predict_class
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Graph
 
 MAX_CLASSES = 2048
 

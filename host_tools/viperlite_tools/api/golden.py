@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import open_numpy
-from ..data.inputs import Row
-from ..errors import DataError, UsageError
-from ..graph import Graph, Tensor
-from ..oracle import Expected
+from viperlite_tools.data.arrays import open_numpy
+from viperlite_tools.data.inputs import Row
+from viperlite_tools.errors import DataError, UsageError
+from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.oracle import Expected
 
 VERSION = 1
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..compiled import ArenaBuffer, CompiledModel
-from ..compiler import compile_graph
-from ..device import boards
-from ..graph import Tensor
-from ..target import Kernels, Target
-from .benchmark import PICO_HERTZ
-from .models import Model, open_model
+from viperlite_tools.api.benchmark import PICO_HERTZ
+from viperlite_tools.api.models import Model, open_model
+from viperlite_tools.compiled import ArenaBuffer, CompiledModel
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.device import boards
+from viperlite_tools.graph import Tensor
+from viperlite_tools.target import Kernels, Target
 
 
 @dataclass(frozen=True)

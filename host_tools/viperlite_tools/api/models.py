@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.labels import check_labels, read_labels
-from ..graph import Graph
-from ..importers import read_model
+from viperlite_tools.data.labels import check_labels, read_labels
+from viperlite_tools.graph import Graph
+from viperlite_tools.importers import read_model
 
 FilePath = str | os.PathLike[str]
 Model = FilePath | Graph

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import UsageError
-from .benchmark import Benchmark
-from .evaluation import Evaluation
-from .inspection import Inspection
-from .models import FilePath
+from viperlite_tools.api.benchmark import Benchmark
+from viperlite_tools.api.evaluation import Evaluation
+from viperlite_tools.api.inspection import Inspection
+from viperlite_tools.api.models import FilePath
+from viperlite_tools.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

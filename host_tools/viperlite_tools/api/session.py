@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..compiler import compile_graph
-from ..data.inputs import InputOptions, Inputs, Row, Source
-from ..data.labels import is_classifier, predict_class
-from ..data.results import LayerValues, Result
-from ..device import Board
-from ..fixed_point import dequantize
-from ..graph import Graph, Tensor
-from ..progress import Progress, silent
-from ..target import Kernels, Target
-from .models import Model, open_model
+from viperlite_tools.api.models import Model, open_model
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.data.inputs import InputOptions, Inputs, Row, Source
+from viperlite_tools.data.labels import is_classifier, predict_class
+from viperlite_tools.data.results import LayerValues, Result
+from viperlite_tools.device import Board
+from viperlite_tools.fixed_point import dequantize
+from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.progress import Progress, silent
+from viperlite_tools.target import Kernels, Target
 
 
 class Session:

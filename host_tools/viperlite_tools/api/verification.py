@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..comparison import Difference, compare
-from ..data.inputs import Inputs, Row, Source, random_rows
-from ..errors import DataError
-from ..graph import Graph, Operator, Tensor
-from ..oracle import Expected, Oracle
-from .golden import Golden, check_not_foreign, read_golden, write_golden
-from .models import FilePath, Model, open_model
-from .session import Session, as_inputs, decode
+from viperlite_tools.api.golden import Golden, check_not_foreign, read_golden, write_golden
+from viperlite_tools.api.models import FilePath, Model, open_model
+from viperlite_tools.api.session import Session, as_inputs, decode
+from viperlite_tools.comparison import Difference, compare
+from viperlite_tools.data.inputs import Inputs, Row, Source, random_rows
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.oracle import Expected, Oracle
 
 Actual = dict[Tensor, np.ndarray]
 

@@ -6,8 +6,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ..errors import UsageError, ViperliteError
-from .arguments import parse_arguments
+from viperlite_tools.cli.arguments import parse_arguments
+from viperlite_tools.errors import UsageError, ViperliteError
 
 _INTERRUPTED = 128 + signal.SIGINT
 _PIPE_CLOSED = 141  # as a shell reports SIGPIPE, which Windows does not have
@@ -21,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        from .commands import execute  # after parsing, so that --help is instant
+        from viperlite_tools.cli.commands import (
+            execute,  # after parsing, so that --help is instant
+        )
 
         return execute(arguments)
     except ViperliteError as error:

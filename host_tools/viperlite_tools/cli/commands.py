@@ -9,22 +9,22 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .. import api, oracle
-from ..api.deployment import deployed_name
-from ..api.evaluation import check_labelled
-from ..api.golden import read_golden
-from ..api.plots import check_plot_format
-from ..checking import check
-from ..data.destination import check_destination
-from ..data.images import parse_pixel_range
-from ..data.inputs import random_rows
-from ..data.results import check_format, dump_lines
-from ..data.values import core_input, real_range
-from ..errors import UsageError
-from ..graph import Graph
-from ..importers import BUILT_IN_MODEL
-from . import reports
-from .bars import Bars
+from viperlite_tools import api, oracle
+from viperlite_tools.api.deployment import deployed_name
+from viperlite_tools.api.evaluation import check_labelled
+from viperlite_tools.api.golden import read_golden
+from viperlite_tools.api.plots import check_plot_format
+from viperlite_tools.checking import check
+from viperlite_tools.cli import reports
+from viperlite_tools.cli.bars import Bars
+from viperlite_tools.data.destination import check_destination
+from viperlite_tools.data.images import parse_pixel_range
+from viperlite_tools.data.inputs import random_rows
+from viperlite_tools.data.results import check_format, dump_lines
+from viperlite_tools.data.values import core_input, real_range
+from viperlite_tools.errors import UsageError
+from viperlite_tools.graph import Graph
+from viperlite_tools.importers import BUILT_IN_MODEL
 
 BUILT_IN_GOLDEN = Path(__file__).with_name("demo.golden")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..api import Benchmark, Evaluation, Inspection
-from ..api.inspection import Fit, TensorSummary
+from viperlite_tools.api import Benchmark, Evaluation, Inspection
+from viperlite_tools.api.inspection import Fit, TensorSummary
 
 _MOST_CLASSES_IN_A_MATRIX = 40
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
-from ..graph import Tensor
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Tensor
 
 MAX_NPZ_BYTES = 2 << 30  # unpacked
 MAX_JSON_BYTES = 256 << 20

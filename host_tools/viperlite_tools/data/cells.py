@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
-from ..errors import DataError
+from viperlite_tools.errors import DataError
 
 MAX_LINE_CHARACTERS = 64 << 20
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import UsageError
+from viperlite_tools.errors import UsageError
 
 
 def check_destination(path: Path, sources: Iterable[str | os.PathLike[str] | None] = ()) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import DataError, UsageError
-from ..graph import Tensor
-from .values import is_quantized, real_range
+from viperlite_tools.data.values import is_quantized, real_range
+from viperlite_tools.errors import DataError, UsageError
+from viperlite_tools.graph import Tensor
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm")
 

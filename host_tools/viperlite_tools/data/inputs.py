@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..errors import DataError
-from ..graph import Graph, Tensor
-from . import arrays, images
-from .table import Table
-from .values import core_input, is_quantized, real_range, to_raw
+from viperlite_tools.data import arrays, images
+from viperlite_tools.data.table import Table
+from viperlite_tools.data.values import core_input, is_quantized, real_range, to_raw
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Graph, Tensor
 
 Source = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
 """A file, a folder, "-" for standard input, an array, arrays by name, or a list of paths."""

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import DataError
-from ..graph import Graph
-from .values import is_quantized
+from viperlite_tools.data.values import is_quantized
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Graph
 
 MAX_LABELS_BYTES = 1 << 20
 
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "RESHAPE")
 _NUMBERED = re.compile(r"(\d+)\s*[\s:,;=]\s*(\S.*)")
 
 
@@ -42,7 +43,7 @@ def is_classifier(graph: Graph) -> bool:
     output = graph.outputs[0]
     if output.size != max(output.shape, default=1):
         return False
-    kinds = [op.kind for op in graph.operators if "QUANTIZE" not in op.kind]
+    kinds = [op.kind for op in graph.operators if op.kind not in _CONVERSIONS]
     return bool(graph.labels) or (len(graph.outputs) == 1 and kinds[-1:] == ["SOFTMAX"])
 
 

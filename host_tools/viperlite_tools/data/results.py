@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..errors import UsageError
-from ..graph import Operator, Tensor
-from .labels import Prediction
+from viperlite_tools.data.labels import Prediction
+from viperlite_tools.errors import UsageError
+from viperlite_tools.graph import Operator, Tensor
 
 
 @dataclass(frozen=True)

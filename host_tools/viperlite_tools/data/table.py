@@ -13,8 +13,8 @@ from typing import TextIO
 
 import numpy as np
 
-from ..errors import DataError
-from .cells import Line, read_lines, to_number
+from viperlite_tools.data.cells import Line, read_lines, to_number
+from viperlite_tools.errors import DataError
 
 _LABEL = re.compile(r"(label|class|target|category)s?([\s_]?(name|id|index))?")
 _SURE_NAMES = (
