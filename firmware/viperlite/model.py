@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from viperlite.loading import Steps, Table
@@ -27,6 +27,7 @@ class Model:
         stream: bool | None = None,
     ) -> None:
         self.name = name
+        self._extensions: list[Any] = []
         self._table = table = Table(name, file)
         description = table.description
         gc.collect()
@@ -49,9 +50,24 @@ class Model:
         self.labels: list[str] = description["labels"]
         self.layer_count: int = description["layers"]
         self.streamed_bytes = self._steps.streamed_bytes
+        self.feed: Callable[[Any], bool] = self._cannot_feed  # until an extension replaces it
+        for file_name, settings, ports in description.pop("extensions"):
+            settings.update(zip(ports, self._ports(ports.values())))
+            self._extensions.insert(0, import_file(file_name).Extension(self, settings))
         self.reset()
 
-    def _ports(self, descriptions: list[dict[str, Any]]) -> list[Port]:
+    def __getattr__(self, name: str) -> Any:
+        """What a front end adds, such as `label` and `score`."""
+        for extension in self._extensions:
+            if hasattr(type(extension), name):
+                return getattr(extension, name)
+        raise AttributeError("model %r has no %r" % (self.name, name))
+
+    def _cannot_feed(self, _: Any) -> bool:
+        self._check_open()
+        raise ValueError("model %r takes no stream of samples: call predict()" % self.name)
+
+    def _ports(self, descriptions: Iterable[dict[str, Any]]) -> list[Port]:
         return [Port(self._table.view(self.memory, *port["place"]), port) for port in descriptions]
 
     def __repr__(self) -> str:
@@ -175,6 +191,8 @@ class Model:
         """Go back to the state just after `load()`."""
         self._check_open()
         self._table.read_state(self.memory)
+        for extension in self._extensions:
+            extension.reset()
         self._cursor = 0
         self.ready = False
 
@@ -183,5 +201,6 @@ class Model:
         if self.memory:
             self._table.file.close()
             self.memory, self._inputs, self._outputs, self._calls = [], [], [], []
+            self._extensions, self.feed = [], self._cannot_feed
             del self._steps, self._table
             gc.collect()

@@ -14,7 +14,7 @@ from viperlite_tools.graph import Graph
 from viperlite_tools.layout import Layout, constants_of
 from viperlite_tools.program import Constant, Program
 from viperlite_tools.target import Target
-from viperlite_tools.writer import describe_port, write_table
+from viperlite_tools.writer import describe_port, describe_settings, write_table
 
 MAX_STEPS = NO_BLOCK - 1  # the table numbers blocks in 16 bits
 STREAMING_CYCLES = 3.6  # to read a byte from a file on a Pico
@@ -34,7 +34,8 @@ def compile_graph(graph: Graph, target: Target) -> CompiledModel:
 
     runtime = build_module("model", target)
     kernels = {step.kernel: build_kernel(step.kernel, target) for step in program.steps}
-    code = {module.file_name: module.mpy for module in (runtime, *kernels.values())}
+    extensions = [build_module(f"extensions.{each.module}", target) for each in graph.extensions]
+    code = {module.file_name: module.mpy for module in (runtime, *kernels.values(), *extensions)}
     inputs, outputs = (
         [Port(tensor, stored, layout.places[stored]) for tensor, stored in zip(*pair, strict=True)]
         for pair in ((graph.inputs, fused.inputs), (graph.outputs, fused.outputs))
@@ -54,6 +55,10 @@ def compile_graph(graph: Graph, target: Target) -> CompiledModel:
             "inputs": list(map(describe_port, inputs)),
             "outputs": list(map(describe_port, outputs)),
             "heap": heap_bytes,
+            "extensions": [
+                [module.file_name, *describe_settings(each.settings, inputs + outputs, layout)]
+                for module, each in zip(extensions, graph.extensions, strict=True)
+            ],
         },
     )
     streamed = heap_bytes + weight_bytes > PICO_RESIDENT_BYTES

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -97,6 +97,33 @@ class Operator:
         return f"layer {self.index}, {self.kind}"
 
 
+@dataclass(frozen=True)
+class FrontEnd:
+    """How recordings become rows for a model that takes raw samples, and outputs become results.
+
+    The model's input is one window, of shape [samples, axes], or one image.
+    """
+
+    kind: Literal["sensor", "audio", "image"]
+    network: Graph  # without the layers that the front end adds
+    features: Tensor
+    axes: tuple[str, ...] = ()
+    rate: float = 0.0  # samples in a second
+    stride: int = 0  # samples from the start of one window to the start of the next
+    streaming: bool = False  # a window is one hop, and the model's state carries the rest
+    anomaly: Tensor | None = None  # the output that holds an anomaly score
+    detected: Tensor | None = None  # the output that is not zero when a wake word fires
+    object_threshold: float | None = None  # set where the first output is FOMO's grid
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A file in firmware/viperlite/extensions, which gives the board's model more attributes."""
+
+    module: str
+    settings: dict[str, Any] = field(default_factory=dict)  # JSON; a Tensor arrives as a Port
+
+
 @dataclass(eq=False)
 class Graph:
     name: str
@@ -108,3 +135,5 @@ class Graph:
     # The user's own .tflite, kept so that the oracle need not trust the importer. None where
     # there is no such file, or where TFLM could not run it as it is.
     flatbuffer: bytes | None = field(default=None, repr=False)
+    front_end: FrontEnd | None = field(default=None, repr=False)
+    extensions: tuple[Extension, ...] = ()

@@ -52,7 +52,8 @@ def write_table(
             *(constant.data for block in layout.blocks for constant in block),
         ]
     )
-    names = " ".join([runtime_file, *kernel_files.values()]).encode()
+    extension_files = [extension[0] for extension in description["extensions"]]
+    names = " ".join([runtime_file, *kernel_files.values(), *extension_files]).encode()
     checksums = zlib.crc32(names), zlib.crc32(rest)
     return (
         struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(names), *checksums)
@@ -72,6 +73,19 @@ def describe_port(port: Port) -> dict[str, Any]:
         "scale": int(np.float32(tensor.scale).view(np.uint32)) if tensor.quantization else 0,
         "zero_point": tensor.zero_point,
     }
+
+
+def describe_settings(
+    settings: dict[str, Any], ports: list[Port], layout: Layout
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An extension's plain settings, and a port for each of those that is a tensor."""
+    by_tensor = {x: Port(x, x, place) for x, place in layout.places.items()}
+    by_tensor |= {port.tensor: port for port in ports}
+    tensors = {name: x for name, x in settings.items() if isinstance(x, Tensor)}
+    return (
+        {name: value for name, value in settings.items() if name not in tensors},
+        {name: describe_port(by_tensor[x]) for name, x in tensors.items()},
+    )
 
 
 def _step(step: Step, layer: int, kernel: int, layout: Layout) -> bytes:

@@ -1,0 +1,41 @@
+"""`m.label`, `m.score` and `m.anomaly`. They are worked out when read, so a run makes no float."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from viperlite.model import Model
+    from viperlite.port import Port
+
+
+class Extension:
+    def __init__(self, model: Model, settings: dict[str, Any]) -> None:
+        self._model = model
+        self._scores: Port = settings.get("scores") or model._outputs[0]
+        self._anomaly: Port | None = settings.get("anomaly")
+
+    def reset(self) -> None:
+        pass
+
+    @property
+    def scores(self) -> list[float] | None:
+        """One for each label. Like the others, it is None until a run has finished."""
+        return self._scores.read() if self._model.ready else None
+
+    @property
+    def score(self) -> float | None:
+        scores = self.scores
+        return max(scores) if scores else None
+
+    @property
+    def label(self) -> str | int | None:
+        scores, labels = self.scores, self._model.labels
+        if not scores:
+            return None
+        best = scores.index(max(scores))
+        return labels[best] if best < len(labels) else best
+
+    @property
+    def anomaly(self) -> float | None:
+        return self._anomaly.read()[0] if self._anomaly and self._model.ready else None

@@ -1,0 +1,1 @@
+"""A whole Edge Impulse export: its blocks, its network and its anomaly detector."""
