@@ -105,6 +105,7 @@ def test_a_row_that_counts_up_is_not_taken_for_a_header(saved):
         ("time,a,b\n1,2,3\n", "line 2 has 2 values"),
         ("1,x,3\n4,5,6\n", "line 1, column 2: 'x' is not a number"),
         ("x,y,3\n4,5,6\n", "line 1, column 1: 'x' is not a number"),
+        ("0,1.5,x,3\n16,1.5,2.5,3\n", "line 1, column 3: 'x' is not a number"),
         ("1,,3\n", "line 1, column 2: the cell is empty"),
         ("a,b,c\nnan,nan,nan\n1,2,3", "line 2, column 1 .* not a number"),
         ("1,2,1e999\n", "line 1, column 3"),

@@ -65,6 +65,7 @@ class Table:
         self._decimal_mark = ""
         self._time: int | None = None
         self._label: int | None = None
+        self._text_columns: list[int] = []  # set aside only because the first row has text there
         self._header = self._read_header()
         self._first = self._ahead[0]
         self._count = max(len(self._header), len(self._first.cells))
@@ -193,6 +194,7 @@ class Table:
                 self._set_aside(column, "time")
             elif _is_text(cell) and (spare > 0 or (spare < 0 and at_an_end and cell)):
                 self._set_aside(column, "label" if cell else "")
+                self._text_columns.append(column)
 
     def _set_aside_evident(self) -> None:
         """With no header: a clock in the first column, and class numbers in the last."""
@@ -217,6 +219,9 @@ class Table:
                 f"{self._where(line.number, self._count)}: the row has {len(cells)} columns, "
                 f"and the table began with {self._count}"
             )
+        for column in self._text_columns:
+            if (to_number(_cell(cells, column)) or 0) % 1:  # a measurement after all
+                self._value(self._first, column)
         values = np.array([self._value(line, column) for column in self._columns])
         time = None if self._time is None else to_number(_cell(cells, self._time))
         label = None if self._label is None else _cell(cells, self._label)
