@@ -14,6 +14,7 @@ from viperlite_tools.build import Kernel
 from viperlite_tools.compiled import Place, Port
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.layout import Layout, constants_of
+from viperlite_tools.planner import aligned
 from viperlite_tools.program import Address, Constant, Program, Step
 
 _STRUCT_FORMATS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f"}
@@ -114,4 +115,10 @@ def _place(place: Place | None) -> list[int] | None:
 
 def _json(value: object) -> bytes:
     # As UTF-8, because MicroPython does not join the escapes of a surrogate pair.
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
+    return _text(json.dumps(value, separators=(",", ":"), ensure_ascii=False))
+
+
+def _text(text: str) -> bytes:
+    """Padded to whole words: a board reads the weights that follow three times as fast."""
+    content = text.encode(errors="replace")
+    return content.ljust(aligned(len(content)))
