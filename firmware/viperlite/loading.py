@@ -63,8 +63,10 @@ class Table:
         self.steps_at = start + SECTIONS_BYTES + description
         self.layers_at = self.steps_at + steps
         self.state_at = self.layers_at + layers
-        self.blocks_at = self.state_at + sum(self.description["state"])
-        if self.blocks_at + sum(self.block_sizes) != end:
+        self.block_starts = [self.state_at + sum(self.description["state"])]
+        for size in self.block_sizes:
+            self.block_starts.append(self.block_starts[-1] + size)
+        if self.block_starts[-1] != end:
             raise self.damage("its sections do not add up to its size")
 
     def damage(self, problem: str) -> ValueError:
@@ -110,24 +112,35 @@ class Table:
         self.file.seek(self.layers_at)
         return json.loads(self.file.read(self.state_at - self.layers_at))
 
-    def read_blocks(self, stream: bool | None) -> list[bytearray] | None:
-        """All the constants, or None if they are to be streamed."""
-        gc.collect()
-        # A step takes about as much heap as table, and a buffer up to 32 bytes more than it holds.
-        needed = sum(self.block_sizes) + 32 * len(self.block_sizes)
-        needed += self.layers_at - self.steps_at
-        if stream or (stream is None and needed + HEAP_RESERVE > gc.mem_free()):
-            return None
+    def read_blocks(self, stream: bool | None) -> dict[int, bytearray]:
+        """The blocks of constants that stay in RAM. The others are streamed."""
+        if stream:
+            return {}
+        sizes = self.block_sizes
+        chosen = range(len(sizes))
+        if stream is None:
+            # A step takes about as much heap as table, and a buffer 48 bytes more than it holds.
+            room = gc.mem_free() - HEAP_RESERVE - (self.layers_at - self.steps_at)
+            if sum(sizes) + 48 * len(sizes) > room:
+                chosen = _first_that_fit(self.description["slow_blocks"], sizes, room // 2)
         try:
-            blocks = [bytearray(size) for size in self.block_sizes]
+            blocks = {block: bytearray(sizes[block]) for block in chosen}
         except MemoryError:
             if stream is None:
-                return None
+                return {}
             raise
-        self.file.seek(self.blocks_at)
-        for block in blocks:
-            self.file.readinto(block)
+        for block, buffer in blocks.items():
+            self.file.seek(self.block_starts[block])
+            self.file.readinto(buffer)
         return blocks
+
+
+def _first_that_fit(blocks: list[int], sizes: list[int], room: int) -> list[int]:
+    for count, block in enumerate(blocks):
+        room -= sizes[block]
+        if room < 0:
+            return blocks[:count]
+    return blocks
 
 
 def _bytes_of(arena: Any) -> memoryview:
@@ -153,8 +166,10 @@ class Steps:
         self.streamed_bytes = 0
         self._table = table
         self._blocks = table.read_blocks(stream)
-        if self._blocks is None:
-            self._start_streaming()
+        sizes = [size for block, size in enumerate(table.block_sizes) if block not in self._blocks]
+        self._buffer = memoryview(bytearray(max(sizes) if sizes else 0))
+        self._buffered = NO_BLOCK
+        self._seek, self._readinto = table.file.seek, table.file.readinto
         table.file.seek(table.steps_at)
         while table.file.tell() < table.layers_at:
             self._read_step(kernels, regions)
@@ -183,24 +198,14 @@ class Steps:
         self.calls.append((kernels[kernel].run, record))
         self.layer_ends[layer] = len(self.calls)
 
-    def _start_streaming(self) -> None:
-        sizes = self._table.block_sizes
-        self._buffer = memoryview(bytearray(max(sizes) if sizes else 0))
-        self._buffered = NO_BLOCK
-        self._starts = [self._table.blocks_at]
-        for size in sizes:
-            self._starts.append(self._starts[-1] + size)
-        self._seek = self._table.file.seek
-        self._readinto = self._table.file.readinto
-
     def _constants(self, block: int) -> bytearray | memoryview:
         """Where a block is when its step runs, adding the calls that bring it there."""
-        if self._blocks is not None:
+        if block in self._blocks:
             return self._blocks[block]
         view = self._buffer[: self._table.block_sizes[block]]
         if block != self._buffered:
             if block != self._buffered + 1:
-                self.calls.append((self._seek, self._starts[block]))
+                self.calls.append((self._seek, self._table.block_starts[block]))
             self.calls.append((self._readinto, view))
             self.streamed_bytes += len(view)
             self._buffered = block

@@ -30,8 +30,6 @@ class Model:
         self._extensions: list[Any] = []
         self._table = table = Table(name, file)
         description = table.description
-        gc.collect()
-        free = gc.mem_free()
         try:
             # The arena comes first, while the heap still has its largest gap.
             self.memory = table.allocate(arena)
@@ -39,10 +37,11 @@ class Model:
             self._steps = Steps(table, kernels, self.memory, stream)
         except MemoryError:
             self.memory = []
+            gc.collect()
             raise MemoryError(
                 "model %r needs about %d bytes of heap, %d of them in one piece, and %d are free: "
                 "load it before anything else, or use a board with more RAM"
-                % (name, description["heap"], description["arena"], free)
+                % (name, description["heap"], description["arena"], gc.mem_free())
             )
         self._inputs = self._ports(description.pop("inputs"))
         self._outputs = self._ports(description.pop("outputs"))

@@ -55,6 +55,7 @@ def compile_graph(graph: Graph, target: Target) -> CompiledModel:
             "inputs": list(map(describe_port, inputs)),
             "outputs": list(map(describe_port, outputs)),
             "heap": heap_bytes,
+            "slow_blocks": _slow_blocks(program, layout),
             "extensions": [
                 [module.file_name, *describe_settings(each.settings, inputs + outputs, layout)]
                 for module, each in zip(extensions, graph.extensions, strict=True)
@@ -103,6 +104,16 @@ def _lower(graph: Graph, target: Target) -> Program:
             content = address.base.data[address.offset :][: tensor.nbytes]
             program.addresses[tensor] = program.state(tensor.name, content)
     return program
+
+
+def _slow_blocks(program: Program, layout: Layout) -> list[int]:
+    """The blocks to keep in RAM if only some fit: reading them adds half again to their work."""
+    work = [0] * len(layout.blocks)
+    for step in program.steps:
+        if constants := constants_of(step):
+            work[layout.blocks[constants]] += step.cycles
+    sizes = enumerate(layout.block_sizes)
+    return [block for block, size in sizes if STREAMING_CYCLES * size > work[block] / 2]
 
 
 def _bookkeeping_bytes(program: Program, code: dict[str, bytes]) -> int:

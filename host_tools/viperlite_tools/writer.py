@@ -54,7 +54,7 @@ def write_table(
         ]
     )
     extension_files = [extension[0] for extension in description["extensions"]]
-    names = " ".join([runtime_file, *kernel_files.values(), *extension_files]).encode()
+    names = _text(" ".join([runtime_file, *kernel_files.values(), *extension_files]))
     checksums = zlib.crc32(names), zlib.crc32(rest)
     return (
         struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(names), *checksums)
