@@ -68,7 +68,7 @@ def requantize(value: int, channel: ptr32, p: Requantized, rectified: bool) -> i
 
     A channel is three words: the bias; the multiplier's upper half over its signed lower half;
     and the left shift in the second byte over the right shift in the first. A `rectified` layer
-    shifts only right, and has no output below its zero point: about half its sums end at once.
+    shifts only right, and its lowest output is its zero point: about half its sums end at once.
     """
     value = int32(value + channel[0])
     if rectified and value <= 0:
@@ -77,9 +77,9 @@ def requantize(value: int, channel: ptr32, p: Requantized, rectified: bool) -> i
     low = int16(channel[1])
     if rectified:
         value = multiply_halves(value, high, low)
-        value = (value >> channel[2] - 1) + 1 >> 1
-    else:
-        value = multiply_halves(int32(value << (channel[2] >> 8)), high, low)
-        value = shift_rounding(value, channel[2] & 0xFF)
+        value = ((value >> channel[2] - 1) + 1 >> 1) + p.zero_point
+        return value if value < p.high else p.high
+    value = multiply_halves(int32(value << (channel[2] >> 8)), high, low)
+    value = shift_rounding(value, channel[2] & 0xFF)
     value = clamp(int32(p.zero_point + value), p.low, p.high)
     return value

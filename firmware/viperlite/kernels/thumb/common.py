@@ -42,8 +42,7 @@ def requantize(
     a.ldr(high, pointer, offset)
     a.adds(value, value, high)
     if rectified:
-        a.cmp(value, 0)
-        a.branch(floor, "le")
+        a.branch(floor, "mi")
     if amplifies:
         a.ldr(high, pointer, offset + 8)
         a.lsrs(high, high, 8)
@@ -52,7 +51,7 @@ def requantize(
     a.ldr(high, pointer, offset + 4)
     a.sxth(low, high)
     a.lsrs(high, high, 16)
-    multiply_halves(a, value, high, low, lower, middle)
+    multiply_halves(a, value, high, low, lower, middle, rectified)
 
     shift, zero_point = high, low
     a.ldr(shift, pointer, offset + 8)
@@ -81,22 +80,45 @@ def requantize(
 
 
 def multiply_halves(
-    a: Thumb, value: Register, high: Register, low: Register, lower: Register, middle: Register
+    a: Thumb,
+    value: Register,
+    high: Register,
+    low: Register,
+    lower: Register,
+    middle: Register,
+    positive: bool = False,
 ) -> None:
-    a.sxth(lower, value)
+    """Most values fit 16 bits, and need only two of the four multiplies."""
+    narrow, done = a.label(), a.label()
+    if positive:
+        a.lsrs(middle, value, 16)
+        a.branch(narrow, "eq")
+        a.sxth(lower, value)
+    else:
+        a.sxth(lower, value)
+        a.subs(middle, value, lower)
+        a.branch(narrow, "eq")
+        a.asrs(middle, value, 16)
+    a.lsrs(value, lower, 31)
+    a.adds(middle, middle, value)
+    a.mov(value, lower)
+    a.muls(value, low)
     a.asrs(value, value, 16)
-    a.lsrs(middle, lower, 31)
-    a.adds(value, value, middle)
-    a.mov(middle, lower)
-    a.muls(middle, low)
-    a.asrs(middle, middle, 16)
-    a.muls(lower, high)
-    a.adds(middle, middle, lower)
+    a.muls(low, middle)
+    a.adds(low, low, value)
+    a.muls(middle, high)
+    a.adds(middle, middle, middle)
+    a.mov(value, lower)
+    a.branch(done)
+
+    a.place(narrow)
     a.muls(low, value)
-    a.adds(middle, middle, low)
+    a.asrs(low, low, 16)
+
+    a.place(done)
     a.muls(value, high)
-    a.adds(value, value, value)
-    a.asrs(middle, middle, 15)
+    a.adds(value, value, low)
+    a.asrs(value, value, 15)
     a.adcs(value, middle)
 
 

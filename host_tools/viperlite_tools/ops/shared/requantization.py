@@ -34,7 +34,7 @@ class Requantization:
 
     @property
     def rectified(self) -> bool:
-        return self.low >= self.zero_point and not self.amplifies
+        return self.low == self.zero_point and not self.amplifies
 
     def parameters(self, assembler: bool) -> dict[str, int]:
         """What specialises a kernel."""
