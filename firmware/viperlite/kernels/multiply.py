@@ -1,0 +1,39 @@
+"""Quantised multiplication, and PRELU, which multiplies only what is below zero."""
+
+from viperlite.kernels.arithmetic import Requantized, clamp, rescale
+from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
+from viperlite.kernels.elements import load, store
+from viperlite.language import int32, ptr8, viper
+
+
+class Multiply(Broadcast, Requantized):
+    a_zero_point: int
+    b_zero_point: int
+    multiplier: int
+    shift: int
+    positive_multiplier: int  # PRELU's, for an `a` that passes as it is
+    positive_shift: int
+
+
+@viper
+def run(dst: ptr8, *, width: int, prelu: bool) -> None:
+    value = 0  # the first two variables get registers
+    p = Multiply(dst)
+    dst = ptr8(p.dst)
+    for plane in range(p.planes):
+        for row in range(p.rows):
+            a = row_of_a(p, plane, row)
+            b = row_of_b(p, plane, row)
+            end = p.columns * width + int(dst)
+            while int(dst) - end:
+                value = load(a, width) - p.a_zero_point
+                if prelu and value >= 0:
+                    value = rescale(value, p.positive_multiplier, p.positive_shift)
+                else:
+                    value = (load(b, width) - p.b_zero_point) * value
+                    value = rescale(value, p.multiplier, p.shift)
+                value = clamp(int32(p.zero_point + value), p.low, p.high)
+                store(dst, value, width)
+                a = ptr8(int(a) + p.a_step)
+                b = ptr8(int(b) + p.b_step)
+                dst = ptr8(int(dst) + width)

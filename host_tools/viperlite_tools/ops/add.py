@@ -1,0 +1,99 @@
+import numpy as np
+
+from viperlite.kernels.add import INT8_FRACTION_BITS, INT16_FRACTION_BITS
+from viperlite_tools.build import kernel
+from viperlite_tools.fixed_point import activation_range, quantize_multiplier, rescale
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.broadcasting import (
+    broadcast,
+    look_up_with_scalar,
+    shapes_broadcast,
+)
+from viperlite_tools.ops.shared.scales import symmetric_int16
+from viperlite_tools.ops.shared.views import width_of
+from viperlite_tools.program import Program
+
+CYCLES = 250
+THUMB_CYCLES = 62
+FRACTION_BITS = {"int8": INT8_FRACTION_BITS, "int16": INT16_FRACTION_BITS}
+
+
+def coarse_output(op: Operator) -> str | None:
+    """The output's scale is above 2^-19 of each input's, or 2^-14 for int16.
+
+    Fix: Quantise with a representative data set that gives this layer outputs other than zero.
+    """
+    a, b = op.inputs
+    fits = all(0 <= factor < 1 for factor in _factors(op))
+    return None if fits else f"{a.scale:g} and {b.scale:g} give {op.output.scale:g}"
+
+
+def _factors(op: Operator) -> list[float]:
+    """From each input to the common scale, and from that to the output."""
+    real = np.float32 if op.kind == "SUB" else np.float64  # as TFLM has them
+    a, b, y = (real(tensor.scale) for tensor in (*op.inputs, op.output))
+    with np.errstate(all="ignore"):
+        common = 2 * max(a, b)
+        headroom = real(2 ** (31 - FRACTION_BITS[op.output.dtype]))
+        return [float(a / common), float(b / common), float(common / (headroom * y))]
+
+
+@lowering(
+    "ADD SUB",
+    "int8 int8 -> int8",
+    "int16 int16 -> int16",
+    rules=(
+        shapes_broadcast,
+        rules.known_activation,
+        rules.quantized,
+        symmetric_int16,
+        coarse_output,
+    ),
+    options=("fused_activation_function", "pot_scale_int16"),  # TFLM rescales either way
+)
+def lower(op: Operator, program: Program) -> None:
+    y, signs = op.output, (1, -1 if op.kind == "SUB" else 1)
+    *scalings, (multiplier, shift) = map(quantize_multiplier, _factors(op))
+    low, high = activation_range(op.options["fused_activation_function"], y)
+    fraction_bits = FRACTION_BITS[y.dtype]
+
+    def add(*operands: np.ndarray) -> np.ndarray:
+        total = sum(
+            sign * rescale(values - x.zero_point << 31 - fraction_bits, *scaling)
+            for values, x, sign, scaling in zip(operands, op.inputs, signs, scalings, strict=True)
+        )
+        return np.clip(rescale(total, multiplier, shift) + y.zero_point, low, high)
+
+    if look_up_with_scalar(program, op, add):
+        return
+    order = (0, 1) if op.inputs[0].scale >= op.inputs[1].scale else (1, 0)
+    (a, a_sign, _), (b, b_sign, (b_multiplier, b_shift)) = (
+        (op.inputs[i], signs[i], scalings[i]) for i in order
+    )
+    if b_shift == 0:  # a half or nothing, and the kernel always shifts
+        b_multiplier, b_shift = 2 * b_multiplier, -1
+    a_factor = a_sign << 30 - fraction_bits
+    multiplier_high, multiplier_low = divmod(multiplier + 2**15, 2**16)
+    thumb = program.target.thumb and y.dtype == "int8" and a.size == b.size == y.size and shift < 0
+    broadcast(
+        program,
+        kernel("thumb.add") if thumb else kernel("add", width=width_of(y)),
+        THUMB_CYCLES if thumb else CYCLES,
+        (a, b),
+        y,
+        a_factor=a_factor,
+        a_bias=-a.zero_point * a_factor,
+        b_zero_point=b.zero_point,
+        b_whole=b_multiplier >> fraction_bits,
+        b_fraction=b_multiplier % 2**fraction_bits,
+        b_shift=-b_shift,
+        b_sign=b_sign,
+        multiplier_high=multiplier_high,
+        multiplier_low=multiplier_low - 2**15,
+        shift=-shift,
+        zero_point=y.zero_point,
+        low=low,
+        high=high,
+    )

@@ -1,0 +1,71 @@
+"""Operators that combine two tensors element by element, with NumPy's broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from viperlite_tools.build import Kernel
+from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.ops.shared.lookup import look_up
+from viperlite_tools.ops.shared.views import positions, view, walk
+from viperlite_tools.program import Program
+
+
+def shapes_broadcast(op: Operator) -> str | None:
+    """The inputs' shapes broadcast to the output's."""
+    a, b = op.inputs
+    try:
+        shape = np.broadcast_shapes(a.shape, b.shape)
+    except ValueError:
+        return f"the inputs are {a} and {b}"
+    return (
+        None if squeezed(shape) == squeezed(op.output.shape) else f"{a} and {b} give {op.output}"
+    )
+
+
+def squeezed(shape: Sequence[int]) -> list[int]:
+    """Converters disagree about dimensions of 1, which move no byte."""
+    return [length for length in shape if length != 1]
+
+
+def broadcast(
+    program: Program,
+    code: Kernel,
+    cycles_each: float,
+    operands: Sequence[Tensor],
+    y: Tensor,
+    **fields: int,
+) -> None:
+    """Call a kernel whose record is a `Broadcast` with these further fields."""
+    for x in operands:
+        if x.size == y.size and x.dtype == y.dtype:
+            program.overwrite(y, x)
+    parts = np.broadcast_arrays(*map(positions, operands))
+    views = [view(program, x, part) for x, part in zip(operands, parts, strict=True)]
+    output = view(program, y, positions(y).reshape(parts[0].shape))
+    for a, b, dst in walk(program, [*views, output], cycles_each):
+        program.step(
+            code,
+            cycles=dst.cycles(cycles_each),
+            dst=dst.address,
+            **dst.loops(),
+            **a.fields("a"),
+            **b.fields("b"),
+            **fields,
+        )
+
+
+def look_up_with_scalar(
+    program: Program, op: Operator, function: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> bool:
+    """Lower an int8 operator to a table, if an operand is one constant. Says whether it did."""
+    (a, b), y = op.inputs, op.output
+    if y.dtype == "int8" and b.data is not None and b.size == 1 and a.data is None:
+        look_up(program, a, y, lambda values: function(values, b.values.ravel().astype(np.int64)))
+    elif y.dtype == "int8" and a.data is not None and a.size == 1 and b.data is None:
+        look_up(program, b, y, lambda values: function(a.values.ravel().astype(np.int64), values))
+    else:
+        return False
+    return True
