@@ -52,6 +52,7 @@ READ = 15
 INVOKE = 16
 RUN_LAYER = 17
 TIME = 18
+COLLECT = 19
 INTERRUPTIBLE = 0x80
 
 # The numbers that lead a command's argument, or that make up its result.
@@ -61,6 +62,8 @@ PLACE = "<HII"  # region, offset, length
 PLACE_BYTES = 10
 TIMING = "<BBHH"  # by layer, count instructions, runs, inputs to restore between runs
 SAMPLE = "<IIB"  # ticks, ticks that reading the clock took, ready
+LOADING = "<Bb"  # count instructions; stream: 0, 1, or -1 to leave it to load()
+LOADING_BYTES = 2
 LOADED = "<III"  # bytes of heap, ticks, bytes streamed in each run
 MISSING = -1  # in place of a size
 FOLDER = -2

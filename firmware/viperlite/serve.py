@@ -17,6 +17,7 @@ import micropython  # pyright: ignore[reportMissingImports]
 from viperlite.frame import (
     APPEND,
     CHECK_FILE,
+    COLLECT,
     COMMIT,
     CREATE,
     DONE,
@@ -59,6 +60,7 @@ from viperlite.serve_files import (
     remove_path,
 )
 from viperlite.serve_model import (
+    collect_garbage,
     invoke_model,
     load_model,
     read_memory,
@@ -91,6 +93,7 @@ _COMMANDS = {
     INVOKE: invoke_model,
     RUN_LAYER: run_one_layer,
     TIME: time_model,
+    COLLECT: collect_garbage,
 }
 
 # The latest request. One that comes again is answered from here, and is not carried out again.

@@ -75,10 +75,12 @@ def append_to_file(data: bytes) -> bytes:
 
 def commit_file(argument: bytes) -> None:
     """Give the upload its name, but only once it reads back from the flash as it was sent."""
+    global _upload, _upload_path
     _upload.close()
-    if _length_and_checksum(_upload_path, 0) != argument[:PAIR_BYTES]:
+    path, _upload, _upload_path = _upload_path, None, ""  # they would split the free heap
+    if _length_and_checksum(path, 0) != argument[:PAIR_BYTES]:
         raise OSError("the flash did not keep what was written to it")
-    os.rename(_upload_path, argument[PAIR_BYTES:].decode())
+    os.rename(path, argument[PAIR_BYTES:].decode())
 
 
 def remove_path(path: bytes) -> None:

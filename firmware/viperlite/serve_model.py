@@ -7,7 +7,16 @@ import struct
 import time
 from typing import Any
 
-from viperlite.frame import LOADED, PLACE, PLACE_BYTES, SAMPLE, TICKS_MASK, TIMING
+from viperlite.frame import (
+    LOADED,
+    LOADING,
+    LOADING_BYTES,
+    PLACE,
+    PLACE_BYTES,
+    SAMPLE,
+    TICKS_MASK,
+    TIMING,
+)
 
 _model: Any = None
 
@@ -21,14 +30,17 @@ def _heap_in_use() -> int:
     return gc.mem_alloc()  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def collect_garbage(_: bytes) -> None:
+    gc.collect()
+
+
 def load_model(argument: bytes) -> bytes:
-    """A byte that says whether to count instructions, then an expression that loads a model."""
     global _model
-    clock = _clock(argument[0])
-    load = eval(b"lambda viperlite:" + argument[1:])
+    instructions, stream = struct.unpack_from(LOADING, argument)
+    clock, name = _clock(instructions), argument[LOADING_BYTES:].decode()
     heap = _heap_in_use()
     start = clock()
-    _model = load(__import__("viperlite"))
+    _model = __import__("viperlite").load(name, stream=None if stream < 0 else bool(stream))
     ticks = (clock() - start) & TICKS_MASK
     return struct.pack(LOADED, max(0, _heap_in_use() - heap), ticks, _model.streamed_bytes)
 

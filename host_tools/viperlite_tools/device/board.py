@@ -112,9 +112,8 @@ class Board:
         compiled: CompiledModel,
         progress: Progress = silent,
         stream: bool | None = None,
-        ops: str | None = None,
     ) -> Iterator[Remote]:
-        """Load a model under a scratch name. `ops` is an expression for `load(ops=...)`.
+        """Load a model under a scratch name.
 
         Its table goes when the block ends. Its code stays for the next run, until `close()`.
         """
@@ -126,9 +125,8 @@ class Board:
         link = self._link
         assert link
         self._used = True
-        load = f"viperlite.load({SCRATCH!r},ops={ops},stream={stream})"
         try:
-            self._remote = Remote(link, self.info, compiled, load)
+            self._remote = Remote(link, self.info, compiled, SCRATCH, stream)
             yield self._remote
         finally:
             loaded, self._remote = self._remote, None

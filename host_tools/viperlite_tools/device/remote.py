@@ -50,7 +50,7 @@ class Trace:
 class Measurement:
     unit: Clock
     total: float  # one whole invoke()
-    layers: list[float]  # each timed in a run of its own, with the call around it
+    layers: list[float]  # timed in another run
     heap_bytes: int
     load_time: float  # `import viperlite` and load()
     streamed_bytes: int
@@ -66,14 +66,18 @@ class _Sample:
 class Remote:
     """Inputs and outputs are the bytes that the arena holds, as a Port converts them."""
 
-    def __init__(self, link: Link, info: BoardInfo, compiled: CompiledModel, load: str) -> None:
-        """`load` is the expression that loads the model on the board."""
+    def __init__(
+        self, link: Link, info: BoardInfo, compiled: CompiledModel, name: str, stream: bool | None
+    ) -> None:
+        """Load the model that is on the board's flash under `name`."""
         self.compiled = compiled
         self.link = link
         self._info = info
         self._counts_instructions = info.clock == "instructions"
         self._scale = _PICO_CYCLES_PER_US if info.clock == "cycles" else 1
-        argument = bytes([self._counts_instructions]) + load.encode()
+        link.call(frame.COLLECT)  # or the next request might lie where the arena has to go
+        options = (self._counts_instructions, -1 if stream is None else stream)
+        argument = struct.pack(frame.LOADING, *options) + name.encode()
         patience = 2 * PATIENCE + len(compiled.table) / 10_000
         loaded = link.call(frame.LOAD | frame.INTERRUPTIBLE, argument, patience)
         self._heap_bytes, self._load_ticks, self._streamed = struct.unpack(frame.LOADED, loaded)
@@ -126,6 +130,10 @@ class Remote:
         # A long run wraps the clock where none of its layers does.
         period = frame.TICKS_MASK + 1
         total += max(0, round((sum(layers) - total) / period)) * period
+        if ready and layers:
+            # Each layer was timed with a call to run_layer() around it, which invoke() has not.
+            call = min(max((sum(layers) - total) / len(layers), 0), min(layers))
+            layers = [ticks - call for ticks in layers]
         layers += [0] * (len(self.compiled.layers) - len(layers))
         return Measurement(
             unit=self._info.clock,

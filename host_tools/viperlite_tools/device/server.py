@@ -18,10 +18,12 @@ def module(arch: str) -> Module:
 def send(console: Console, server: Module) -> None:
     """Through the REPL, with no file: a full flash must not stop `viperlite remove`."""
     bootstrap = _bootstrap_source()
+    # Collecting early keeps what lasts at the bottom of the heap, and the rest in one piece.
+    console.ask("0", "import gc;gc.collect();gc.threshold(8192)")
     console.stage("_m", server.mpy + bootstrap)
-    console.ask("0", f"import gc;exec(bytes(_m[-{len(bootstrap)}:]));gc.collect()")
+    console.ask("0", f"exec(bytes(_m[-{len(bootstrap)}:]));gc.collect()")
     console.ask("0", "_serve=_import_server(_m)")
-    console.ask("0", "_m=_import_server=None")
+    console.ask("0", "_m=_import_server=None;gc.threshold(-1);gc.collect()")
 
 
 def import_stored(console: Console, server: Module, folder: str) -> bool:
@@ -34,7 +36,7 @@ def import_stored(console: Console, server: Module, folder: str) -> bool:
         return False
     if checksum != crc32(server.mpy):
         return False
-    console.ask("0", f'_serve=__import__("{folder}/{server.name}").serve')
+    console.ask("0", f'import gc;gc.collect();_serve=__import__("{folder}/{server.name}").serve')
     return True
 
 

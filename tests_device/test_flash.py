@@ -1,0 +1,236 @@
+import ast
+import dataclasses
+import itertools
+import shutil
+
+import pytest
+import serial
+
+from tests_device.device_helpers import (
+    answer_of,
+    compiled_for,
+    dense,
+    emulator,
+    files_on,
+    own_board,
+    pool,
+    reshape,
+)
+from tests_device.relay import Relay
+from viperlite_tools import device
+from viperlite_tools.errors import BoardError, ModelError, UsageError
+from viperlite_tools.target import Target
+
+ROOT = "lib/viperlite/"
+
+
+@pytest.fixture
+def blank():
+    with own_board() as board:
+        yield board
+
+
+def paths_of(compiled, name):
+    return {ROOT + path for path in compiled.files(name)}
+
+
+def make_folders(board):
+    board.exec("import os\nfor path in 'lib', 'lib/viperlite': os.mkdir(path)")
+
+
+def test_install_list_and_remove(board):
+    compiled = compiled_for(board, pool())
+    name = "Küche's \u732b (1).v2"
+    reports = []
+    installed = board.install(name, compiled, lambda *report: reports.append(report))
+    try:
+        assert reports[-1] == ("flashing", installed.sent_bytes, installed.sent_bytes)
+        assert answer_of(board, name) == [5, 7]
+        assert device.StoredModel(name, len(compiled.table), None) in board.models()
+    finally:
+        board.remove(name)
+    assert name not in [model.name for model in board.models()]
+
+
+def test_unchanged_files_are_skipped(blank):
+    first, second = (compiled_for(blank, dense(seed=seed)) for seed in (1, 2))
+    assert blank.install("m", first).sent == list(first.files("m"))
+    before = answer_of(blank, "m")
+    assert blank.install("m", first).sent == []
+    assert blank.install("m", second).sent == ["models/m.vlt"]
+    assert answer_of(blank, "m") != before
+
+
+def test_code_goes_when_no_table_needs_it(blank):
+    a, b = compiled_for(blank, dense()), compiled_for(blank, pool())
+    blank.install("one", a)
+    blank.install("two", a)
+    assert blank.install("one", b).removed == []
+    assert set(blank.install("two", b).removed) == set(a.code) - set(b.code) != set()
+    blank.remove("one")
+    assert set(files_on(blank)) == paths_of(b, "two")
+    with pytest.raises(UsageError, match=r"no model 'one'.*which has 'two'"):
+        blank.remove("one")
+    blank.remove("two")
+    assert blank.exec("import os; print(os.listdir('lib'))") == "[]\n"
+
+
+def test_a_users_files_are_never_touched(blank):
+    make_folders(blank)
+    blank.exec("os.mkdir('lib/viperlite/models'); os.mkdir('lib/viperlite/old_00000000.mpy')")
+    for path in ("driver_20240131.mpy", "notes.txt", "upload.tmp", "models/labels.txt"):
+        blank.write_file(ROOT + path, b"mine")
+    for path in ("main.py", "boot.py"):
+        blank.write_file(path, b"# mine")
+    before = files_on(blank)
+    blank.install("m", compiled_for(blank, dense()))
+    with blank.run(compiled_for(blank, pool())):
+        pass
+    blank.remove("m")
+    assert files_on(blank) == before
+
+
+@pytest.mark.parametrize(
+    "path", ["viperlite.py", "lib/viperlite.mpy", ROOT + "__init__.py", ROOT + "__init__.mpy"]
+)
+def test_a_foreign_viperlite_is_refused_and_kept(path):
+    with emulator() as started:
+        with device.connect(started.port) as board:
+            make_folders(board)
+            board.write_file(path, b"mine = True")
+            before = files_on(board)
+            with pytest.raises(BoardError, match=f"{path} .*not put there by viperlite"):
+                board.install("m", compiled_for(board, dense()))
+        with device.connect(started.port) as board:
+            assert files_on(board) == before
+
+
+def overwrite(board, path, at, data):
+    board.exec(f"with open({ROOT + path!r}, 'r+b') as f: f.seek({at}); f.write({data!r})")
+
+
+def test_code_stays_while_a_damaged_table_may_need_it(blank):
+    a, b = compiled_for(blank, dense()), compiled_for(blank, pool())
+    blank.install("damaged", a)
+    overwrite(blank, "models/damaged.vlt", 20, b"?")
+    blank.install("other", b)
+    assert [model.problem for model in blank.models()] == [
+        "its list of files fails its checksum",
+        None,
+    ]
+    assert set(files_on(blank)) == paths_of(a, "damaged") | paths_of(b, "other")
+    blank.remove("damaged")
+    assert set(files_on(blank)) == paths_of(b, "other")
+
+
+def test_a_table_of_another_version_keeps_its_code(blank):
+    a = compiled_for(blank, dense())
+    blank.install("future", a)
+    overwrite(blank, "models/future.vlt", 4, b"\x09")
+    blank.install("other", compiled_for(blank, pool()))
+    assert set(files_on(blank)) > paths_of(a, "future")
+
+
+@pytest.mark.parametrize("which", [-1, -2], ids=["table", "kernel"])
+def test_damage_is_listed_and_flashing_repairs_it(blank, which):
+    compiled = compiled_for(blank, pool())
+    blank.install("m", compiled)
+    path, content = list(compiled.files("m").items())[which]
+    overwrite(blank, path, len(content) - 1, bytes([content[-1] ^ 1]))
+    assert blank.models()[0].problem
+    assert blank.install("m", compiled).sent == [path]
+    assert answer_of(blank, "m") == [5, 7]
+
+
+@pytest.mark.parametrize("name", ["", ".scratch", "../main", "a\\b", "a\nb", " a", "é" * 33])
+def test_bad_names_are_refused(name):
+    with pytest.raises(UsageError, match="cannot name a model"):
+        device.check_name(name)
+
+
+def test_the_longest_name_fits_a_frame_even_if_all_of_it_is_escaped(blank):
+    blank.install("A" * 64, compiled_for(blank, pool()))
+    assert [(model.name, model.problem) for model in blank.models()] == [("A" * 64, None)]
+
+
+def test_a_model_too_big_for_the_heap_is_refused_first():
+    with own_board(heap=60_000) as board:
+        compiled = compiled_for(board, reshape(70_000))
+        sizes = f"{compiled.heap_bytes:,} bytes of heap.*{board.info.free_heap:,} free"
+        with pytest.raises(ModelError, match=sizes):
+            board.install("m", compiled)
+        assert files_on(board) == {}
+
+
+def test_a_heap_in_pieces_is_found_out_first():
+    with emulator(heap=150_000) as started:
+        with device.connect(started.port) as board:
+            board.write_file("boot.py", b"gap = bytearray(70000); pin = bytearray(9000); del gap")
+        with device.connect(started.port) as board, pytest.raises(ModelError, match="one piece"):
+            board.install("m", compiled_for(board, reshape(90_000)))
+
+
+def test_code_for_another_cpu_is_refused(blank):
+    compiled = dataclasses.replace(compiled_for(blank, pool()), target=Target("armv6m"))
+    with pytest.raises(UsageError, match="compiled for armv6m"):
+        blank.install("m", compiled)
+
+
+def test_a_full_flash_is_refused_first_and_can_still_be_emptied(blank):
+    blank.install("m", compiled_for(blank, pool()))
+    blank.exec(
+        "import os\nwith open('log', 'wb') as f:\n"
+        "    for _ in range(os.statvfs('.')[4] - 4): f.write(bytes(4088))"
+    )
+    with pytest.raises(ModelError, match=r"needs \d+,\d+ bytes of flash.*has [\d,]+ free"):
+        blank.install("m", compiled_for(blank, dense(200, 200)))
+    assert answer_of(blank, "m") == [5, 7]
+    blank.remove("m")
+    assert blank.models() == []
+
+
+def test_the_flash_after_a_broken_one_cleans_up():
+    with emulator() as started:
+        with Relay(started.port) as relay, device.connect(relay.port) as board:
+            old, new = compiled_for(board, pool()), compiled_for(board, dense(100, 100))
+            board.install("m", old)
+            with pytest.raises(BoardError, match="unplugged"):
+                board.install("m", new, lambda _, done, all: all - done < 5000 and relay.unplug())
+        with device.connect(started.port) as board:
+            assert answer_of(board, "m") == [5, 7]
+            assert set(files_on(board)) > paths_of(old, "m")
+            board.install("m", old)
+            assert set(files_on(board)) == paths_of(old, "m")
+
+
+def answer_after_booting(flash):
+    with emulator("emulated-pico", flash=flash) as started:
+        terminal = serial.serial_for_url(started.port, timeout=60)
+        terminal.write(b"print('y', y, 'end'.upper())\r")
+        said = terminal.read_until(b"END").decode()
+        assert said.endswith("END"), said
+    return ast.literal_eval(said.rpartition("\ny ")[2].removesuffix("END"))
+
+
+@pytest.mark.boards("emulated-pico")
+def test_a_power_cut_at_any_write_leaves_the_old_model_or_the_new(viperlite_port, tmp_path):
+    """The update replaces the loader, the code and the table, and then removes the old code."""
+    before, flash = tmp_path / "before.img", tmp_path / "flash.img"
+    with own_board("emulated-pico", flash=before) as board:
+        old, new = compiled_for(board, pool()), compiled_for(board, reshape(8))
+        board.install("m", old)
+        board.exec(f"with open('{ROOT}__init__.py', 'a') as f: f.write('# an older release')")
+        board.write_file("main.py", b"import viperlite; y = viperlite.load('m').predict(range(8))")
+    answers = []
+    for write in itertools.count(1):
+        shutil.copy(before, flash)
+        with emulator("emulated-pico", flash=flash, cut_after=write) as started:
+            try:
+                with device.connect(started.port) as board:
+                    board.install("m", new)
+                break
+            except BoardError:
+                assert started.process.wait(timeout=10) == 3
+        answers.append(answer_after_booting(flash))
+    survivors = [answer for answer, _ in itertools.groupby(answers)]
+    assert survivors == [[5, 7], list(range(8))]
