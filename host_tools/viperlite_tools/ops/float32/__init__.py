@@ -1,0 +1,1 @@
+"""Lowerings for float32 tensors. See docs/float32.md."""
