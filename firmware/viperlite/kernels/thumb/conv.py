@@ -15,6 +15,7 @@ from viperlite.kernels.thumb.common import (
 
 LANES = 2
 UNROLLED_GROUPS = 8
+UNROLLED_WORDS = 4
 
 
 def run(a: Thumb, p: Conv, *, bytewise: bool, rectified: bool, amplifies: bool) -> None:
@@ -149,21 +150,46 @@ def widen_filters(
 def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
     """Store the window's pairs from r0 on, and leave r0 after them. Every register is used."""
     patch, line, column, limit, mask, signs, even, odd = LOW
-    end, padding, tap, offsets, copies, _ = HIGH
+    end, padding, tap, offsets, copies, skip = HIGH
     row, rows_left, taps_left = a.variable(), a.variable(), a.variable()
-    unit = 1 if bytewise else 4
 
-    def widen_word() -> None:
+    def widen_word(a: Thumb) -> None:
         a.eors(even, signs)
         widen(a, even, odd, mask, offsets)
         a.stm(patch, even, odd)
 
-    def put() -> None:
-        if bytewise:
-            a.strb(even, patch)
-            a.adds(patch, 1)
-        else:
-            widen_word()
+    def next_word(a: Thumb) -> None:
+        a.ldm(column, even)
+        widen_word(a)
+
+    def tap_at_an_edge() -> None:
+        with a.repeat_while("ne"):
+            a.mov(even, padding)
+            a.cmp(column, limit)
+            with a.when("cc"):
+                (a.ldrb if bytewise else a.ldr)(even, line, column)
+            if bytewise:
+                a.strb(even, patch)
+                a.adds(patch, 1)
+            else:
+                widen_word(a)
+            a.adds(column, 1 if bytewise else 4)
+            a.cmp(column, end)
+
+    def tap_of_words() -> None:
+        edge, done = a.label(), a.label()
+        a.cmp(column, limit)
+        a.branch(edge, "cs")
+        a.cmp(limit, end)
+        a.branch(edge, "cc")
+        a.adds(column, column, line)
+        a.add(end, line)
+        with a.unrolled(next_word, UNROLLED_WORDS, skip):
+            a.cmp(column, end)
+        a.branch(done)
+        a.place(edge)
+        tap_at_an_edge()
+        a.place(done)
 
     a.load(mask, constants.mask)
     a.load(signs, constants.signs)
@@ -175,6 +201,11 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
         a.lsls(even, even, 2)
         a.adds(patch, patch, even)
         a.mov(copies, patch)
+    else:
+        a.load(even, p.tap_bytes)
+        a.lsrs(even, even, 2)
+        a.bytes_to_skip(even, odd, next_word, UNROLLED_WORDS)
+        a.mov(skip, even)
     a.load(even, p.tap_rows)
     a.store(even, rows_left)
     a.load(line, p.y)
@@ -191,14 +222,7 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
             a.load(even, p.tap_bytes)
             a.adds(even, even, column)
             a.mov(end, even)
-            with a.repeat_while("ne"):
-                a.mov(even, padding)
-                a.cmp(column, limit)
-                with a.when("cc"):
-                    (a.ldrb if bytewise else a.ldr)(even, line, column)
-                put()
-                a.adds(column, unit)
-                a.cmp(column, end)
+            (tap_at_an_edge if bytewise else tap_of_words)()
             a.load(column, p.tap_step)
             a.add(column, tap)
             a.count_down(taps_left, even)
@@ -207,11 +231,10 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
 
     if bytewise:
         a.mov(limit, patch)
-        a.mov(line, copies)
+        a.mov(column, copies)
         a.load(even, p.groups)
         a.lsls(even, even, 2)
-        a.subs(patch, line, even)
+        a.subs(patch, column, even)
         with a.repeat_while("cc"):
-            a.ldm(line, even)
-            widen_word()
-            a.cmp(line, limit)
+            next_word(a)
+            a.cmp(column, limit)
