@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from viperlite_tools import custom_ops
 from viperlite_tools.data.labels import check_labels, read_labels
 from viperlite_tools.graph import Graph
 from viperlite_tools.importers import read_model
@@ -13,9 +14,16 @@ FilePath = str | os.PathLike[str]
 Model = FilePath | Graph
 
 
-def open_model(model: Model, *, labels: FilePath | Sequence[str] | None = None) -> Graph:
-    """Read a model in any supported format. `labels` is a file, or the names themselves."""
+def open_model(
+    model: Model, *, labels: FilePath | Sequence[str] | None = None, ops: FilePath | None = None
+) -> Graph:
+    """Read a model in any supported format.
+
+    `labels` is a file, or the names themselves. `ops` is a Python file of custom operators.
+    """
     graph = model if isinstance(model, Graph) else read_model(model)
+    if ops is not None:
+        graph = custom_ops.attach(graph, Path(ops))
     if labels is not None:
         is_file = isinstance(labels, str | os.PathLike)
         names = read_labels(Path(labels)) if is_file else tuple(labels)

@@ -47,6 +47,7 @@ def _whole_number(least: int) -> Callable[[str], int]:
 def _model(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help="a .tflite, or an export")
     parser.add_argument("--labels", metavar="FILE", type=Path, help="class names, one to a line")
+    parser.add_argument("--ops", metavar="FILE.py", type=Path, help="custom operators")
 
 
 def _kernels(parser: Parser) -> None:

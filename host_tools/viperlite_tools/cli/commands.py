@@ -196,7 +196,7 @@ def remove(args: Namespace) -> None:
 
 
 def _model(args: Namespace) -> Graph:
-    return api.open_model(args.model, labels=args.labels)
+    return api.open_model(args.model, labels=args.labels, ops=args.ops)
 
 
 def _inputs(args: Namespace, graph: Graph) -> api.Inputs:
@@ -208,7 +208,12 @@ def _inputs(args: Namespace, graph: Graph) -> api.Inputs:
 
 
 def _files_read(args: Namespace, inputs: api.Inputs | None = None) -> list[Path | None]:
-    return [args.model, args.labels, *(path for path, _ in (inputs.files if inputs else ()))]
+    return [
+        args.model,
+        args.labels,
+        args.ops,
+        *(path for path, _ in (inputs.files if inputs else ())),
+    ]
 
 
 @contextmanager
