@@ -1,0 +1,35 @@
+"""Keeps the latest parts of a stream in order, and ends the run unless it is time to use them."""
+
+from viperlite.language import Address, Record, ptr32, viper
+
+
+class History(Record):
+    src: Address
+    history: Address
+    countdown: Address  # runs until the history is next used
+    period: int
+    kept_bytes: int  # both are whole words
+    new_bytes: int
+
+
+@viper
+def run(dst: ptr32) -> bool:
+    src = dst  # the first two variables get registers
+    p = History(dst)
+    dst = ptr32(p.history)
+    src = ptr32(p.history + p.new_bytes)
+    end = p.history + p.kept_bytes
+    for _ in range(2):
+        while int(dst) - end:
+            dst[0] = src[0]
+            dst = ptr32(int(dst) + 4)
+            src = ptr32(int(src) + 4)
+        src = ptr32(p.src)
+        end += p.new_bytes
+
+    dst = ptr32(p.countdown)
+    dst[0] = dst[0] - 1
+    if dst[0]:
+        return False
+    dst[0] = p.period
+    return True

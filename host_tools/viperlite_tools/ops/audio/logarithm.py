@@ -1,0 +1,32 @@
+import numpy as np
+
+from viperlite.kernels.audio.logarithm import SEGMENT_BITS
+from viperlite_tools.build import kernel
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.audio.common import out_of_range, settings, vectors
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.program import Program
+
+
+def within_limits(op: Operator) -> str | None:
+    """The input is shifted by 0 to 31 bits, and the output's scale is not negative."""
+    return out_of_range(op, input_correction_bits=range(32), output_scale=range(2**31))
+
+
+@lowering(
+    "SignalFilterBankLog", "uint32 -> int16", rules=(vectors, rules.same_shape, within_limits)
+)
+def lower(op: Operator, program: Program) -> None:
+    x, given = op.inputs[0], settings(op)
+    fractions = np.linspace(0, 1, 2 ** (16 - SEGMENT_BITS) + 1)
+    program.step(
+        kernel("audio.logarithm"),
+        cycles=300 * x.size,
+        src=x,
+        dst=op.output,
+        corrections=np.rint((np.log2(1 + fractions) - fractions) * 2**16).astype("<u2"),
+        count=x.size,
+        input_shift=given["input_correction_bits"],
+        scale=given["output_scale"],
+    )
