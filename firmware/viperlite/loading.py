@@ -159,8 +159,16 @@ class Steps:
     """A model's work as (function, argument) pairs: kernels, and reads of streamed weights."""
 
     def __init__(
-        self, table: Table, kernels: list[Any], regions: list[memoryview], stream: bool | None
+        self,
+        table: Table,
+        kernels: list[Any],
+        regions: list[memoryview],
+        stream: bool | None,
+        ops: dict[str, Any],
     ) -> None:
+        for name in ops:
+            if not any(name in getattr(each, "CUSTOM_KERNELS", ()) for each in kernels):
+                raise ValueError("model %r has no custom operator %r" % (table.name, name))
         self.calls: list[tuple[Callable[[Any], Any], Any]] = []
         self.layer_ends = [0] * table.description["layers"]  # each layer's end in `calls`
         self.streamed_bytes = 0
@@ -170,33 +178,64 @@ class Steps:
         self._buffer = memoryview(bytearray(max(sizes) if sizes else 0))
         self._buffered = NO_BLOCK
         self._seek, self._readinto = table.file.seek, table.file.readinto
+        self._originals: list[tuple[Callable[[Any], Any], Any]] = []
+        self._shared_reads: dict[tuple[int, int], Any] = {}
         table.file.seek(table.steps_at)
         while table.file.tell() < table.layers_at:
-            self._read_step(kernels, regions)
+            self._read_step(kernels, regions, ops)
+        del self._originals, self._shared_reads
         for layer in range(1, len(self.layer_ends)):
             self.layer_ends[layer] = self.layer_ends[layer] or self.layer_ends[layer - 1]
 
-    def _read_step(self, kernels: list[Any], regions: list[memoryview]) -> None:
+    def _read_step(
+        self, kernels: list[Any], regions: list[memoryview], ops: dict[str, Any]
+    ) -> None:
         table = self._table
         layer, kernel, block, words, addresses = struct.unpack(STEP, table.file.read(STEP_BYTES))
         if (
             layer >= len(self.layer_ends)
-            or kernel >= len(kernels)
+            or kernel >= len(kernels if words else self._originals)
             or len(table.block_sizes) <= block < NO_BLOCK
         ):
             raise table.damage("a step names a layer, kernel or block that it does not have")
-        record = bytearray(table.file.read(4 * words))
+        start = len(self.calls)
         constants = b"" if block == NO_BLOCK else self._constants(block)
+        if words:
+            record = bytearray(table.file.read(4 * words))
+            call = self._bind(kernels[kernel], record, addresses, regions, constants, ops)
+            self._originals.append(call)
+        else:  # a repeat, which shares its record and its reads
+            call = self._originals[kernel]
+            for index in range(start - len(self.calls), 0):
+                self.calls[index] = self._shared_reads.setdefault(
+                    (block, index), self.calls[index]
+                )
+        self.calls.append(call)
+        self.layer_ends[layer] = len(self.calls)
+
+    def _bind(
+        self,
+        kernel: Any,
+        record: bytearray,
+        addresses: int,
+        regions: list[memoryview],
+        constants: Any,
+        ops: dict[str, Any],
+    ) -> tuple[Callable[[Any], Any], Any]:
+        """Fill in a record's addresses. A user's code takes them as views, in `bind_step`."""
+        table, views = self._table, []
+        is_custom = hasattr(kernel, "bind_step")
         for _ in range(addresses):
             word, region, offset, size = struct.unpack(ADDRESS, table.file.read(ADDRESS_BYTES))
-            if word >= words or len(regions) <= region < BLOCK_REGION:
+            if 4 * word >= len(record) or len(regions) <= region < BLOCK_REGION:
                 raise table.damage("an address names a region that it does not have")
             target = constants if region == BLOCK_REGION else regions[region]
             if offset + size > len(target):
                 raise table.damage("an address lies outside its region")
             _point(record, word, target, offset)  # pyright: ignore[reportArgumentType]
-        self.calls.append((kernels[kernel].run, record))
-        self.layer_ends[layer] = len(self.calls)
+            if is_custom:
+                views.append(memoryview(target)[offset : offset + size])
+        return kernel.bind_step(record, views, ops) if is_custom else (kernel.run, record)
 
     def _constants(self, block: int) -> bytearray | memoryview:
         """Where a block is when its step runs, adding the calls that bring it there."""

@@ -34,7 +34,7 @@ class Model:
             # The arena comes first, while the heap still has its largest gap.
             self.memory = table.allocate(arena)
             kernels = [import_file(file_name) for file_name in kernel_files]
-            self._steps = Steps(table, kernels, self.memory, stream)
+            self._steps = Steps(table, kernels, self.memory, stream, ops or {})
         except MemoryError:
             self.memory = []
             gc.collect()

@@ -8,6 +8,7 @@ from viperlite_tools.errors import ModelError
 from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.ops import lowerings
 from viperlite_tools.ops.registry import Lowering, Problem, signature_of
+from viperlite_tools.variables import Variables
 
 PORT_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32")
 
@@ -25,6 +26,8 @@ _ADVICE = {
 
 
 def lowering_for(op: Operator) -> Lowering | None:
+    if op.lowering:
+        return op.lowering
     return next((entry for entry in lowerings().get(op.kind, ()) if entry.accepts(op)), None)
 
 
@@ -32,7 +35,8 @@ def check(graph: Graph) -> None:
     """Raise a ModelError that lists all the problems."""
     # Layers with the same problem share an entry, so that a long model gives a short message.
     layers = defaultdict(list)
-    for problem in filter(None, map(_problem, graph.operators)):
+    of_variables = {problem.operator: problem for problem in Variables(graph).problems[::-1]}
+    for problem in filter(None, (_problem(op) or of_variables.get(op) for op in graph.operators)):
         op = problem.operator
         layers[op.kind, problem.finding, problem.rule, problem.fix].append(str(op.index))
     entries = [

@@ -44,6 +44,7 @@ def compile_graph(graph: Graph, target: Target) -> CompiledModel:
     weight_bytes = sum(layout.block_sizes)
     block_bytes = max(layout.block_sizes, default=0)
     heap_bytes = arena_bytes + block_bytes + _bookkeeping_bytes(program, code)
+    heap_bytes += sum(each.heap_bytes for each in graph.extensions)
     table = write_table(
         graph,
         program,
@@ -119,7 +120,8 @@ def _slow_blocks(program: Program, layout: Layout) -> list[int]:
 def _bookkeeping_bytes(program: Program, code: dict[str, bytes]) -> int:
     """The heap that code, records and their Python objects take. Fitted to `bench`."""
     words = program.target.word_bits // 32
-    steps = sum(4 * len(step.fields) + 80 * words for step in program.steps)
+    steps = sum(4 * len(step.fields) + 80 * words for step in set(program.steps))
+    steps += 16 * words * (len(program.steps) - len(set(program.steps)))
     return words * 6000 + sum(map(len, code.values())) + steps + 32 * words * len(program.states)
 
 

@@ -81,6 +81,7 @@ class Operator:
     intermediates: list[Tensor] = field(default_factory=list)
     index: int = 0  # the layer number that users see: its position in the file
     reference: Reference | None = None
+    lowering: Any = field(default=None, repr=False)  # from a user's file: an ops.registry.Lowering
 
     def input(self, position: int) -> Tensor | None:
         """The input at a position of the file, or None where it is left out."""
@@ -113,6 +114,7 @@ class FrontEnd:
     streaming: bool = False  # a window is one hop, and the model's state carries the rest
     anomaly: Tensor | None = None  # the output that holds an anomaly score
     detected: Tensor | None = None  # the output that is not zero when a wake word fires
+    fit: Literal["crop", "pad", "stretch"] = "crop"  # for a picture of other proportions
     object_threshold: float | None = None  # set where the first output is FOMO's grid
 
 
@@ -122,6 +124,7 @@ class Extension:
 
     module: str
     settings: dict[str, Any] = field(default_factory=dict)  # JSON; a Tensor arrives as a Port
+    heap_bytes: int = 0  # of the buffers that it makes
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ import itertools
 from viperlite_tools import planner
 from viperlite_tools.compiled import ArenaBuffer, Place
 from viperlite_tools.program import Address, Buffer, Constant, Program, State, Step
+from viperlite_tools.variables import Variables
 
 
 class Layout:
@@ -30,8 +31,9 @@ class Layout:
                 self.blocks.setdefault(constants, len(self.blocks))
         self.block_sizes = [sum(len(c.data) for c in block) for block in self.blocks]
 
+        contents = Variables(program.graph).contents()
         self.places = {
-            tensor: Place(*self.locate(address)[:2], tensor.nbytes)
+            tensor: Place(*self.locate(address)[:2], contents.get(tensor, tensor).nbytes)
             for tensor, address in program.addresses.items()
             if not isinstance(address.base, Constant)
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -49,7 +50,7 @@ class Address:
         return replace(self, offset=self.offset + int(distance))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     layer: int
     kernel: Kernel
@@ -173,6 +174,13 @@ class Program:
             assert isinstance(value, Address) == is_address, f"{kernel.name}.{name} is {value!r}"
             record[name] = self._keep_alive(value) if isinstance(value, Address) else int(value)
         self.steps.append(Step(self.layer, kernel, record, round(cycles) + CALL_CYCLES))
+
+    @contextlib.contextmanager
+    def repeat(self, times: int) -> Iterator[None]:
+        """Take the steps made inside `times` times. Each repeat costs a board one word of RAM."""
+        start = len(self.steps)
+        yield
+        self.steps[start:] *= times
 
     def count_macs(self, count: int) -> None:
         self.macs[self.layer] += int(count)

@@ -38,7 +38,16 @@ def write_table(
         "labels": graph.labels,
     }
     numbers = {kernel: number for number, kernel in enumerate(kernel_files)}
-    steps = [_step(s, positions[s.layer], numbers[s.kernel], layout) for s in program.steps]
+    steps, originals = [], {}
+    for step in program.steps:
+        layer = positions[step.layer]
+        if step in originals:
+            steps.append(
+                struct.pack(table.STEP, layer, originals[step], _block(step, layout), 0, 0)
+            )
+        else:
+            originals[step] = len(originals)
+            steps.append(_step(step, layer, numbers[step.kernel], layout))
 
     def places(tensors: list[Tensor]) -> list[list[int] | None]:
         return [_place(layout.places.get(tensor)) for tensor in tensors]
@@ -104,9 +113,13 @@ def _step(step: Step, layer: int, kernel: int, layout: Layout) -> bytes:
             where = layout.locate(value)
         assert value.offset >= 0 and where[2] >= 0, f"{step.kernel.name} points outside a buffer"
         addresses.append(struct.pack(table.ADDRESS, word, *where))
-    block = layout.blocks[constants] if constants else table.NO_BLOCK
+    block = _block(step, layout)
     header = struct.pack(table.STEP, layer, kernel, block, len(record), len(addresses))
     return b"".join([header, struct.pack(f"<{len(record)}I", *record), *addresses])
+
+
+def _block(step: Step, layout: Layout) -> int:
+    return layout.blocks.get(constants_of(step), table.NO_BLOCK)
 
 
 def _place(place: Place | None) -> list[int] | None:

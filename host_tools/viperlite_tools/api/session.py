@@ -16,6 +16,7 @@ from viperlite_tools.fixed_point import dequantize
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.progress import Progress, silent
 from viperlite_tools.target import Kernels, Target
+from viperlite_tools.variables import Variables
 
 
 class Session:
@@ -44,6 +45,7 @@ class Session:
         )
         self._is_classifier = is_classifier(self.graph)
         self._has_run = False
+        self._variables = Variables(self.graph).contents()
 
     def __enter__(self) -> Self:
         return self
@@ -83,8 +85,8 @@ class Session:
             trace = self.remote.trace(self.encode(row))
             ready, stored = trace.ready, trace.outputs
             for layer in trace.layers:
-                inputs = list(map(decode, layer.operator.inputs, layer.inputs))
-                outputs = list(map(decode, layer.operator.outputs, layer.outputs))
+                inputs = list(map(self._decode, layer.operator.inputs, layer.inputs))
+                outputs = list(map(self._decode, layer.operator.outputs, layer.outputs))
                 layers.append(LayerValues(layer.operator, inputs, outputs))
         else:
             ready, stored = self.remote.invoke(self.encode(row))
@@ -95,6 +97,10 @@ class Session:
         outputs = [array if ready else np.zeros_like(array) for array in (arrays if raw else real)]
         prediction = predict_class(real[0], self.graph.labels) if self._is_classifier else None
         return Result(row.source, ready, outputs, prediction, layers, row.saturated)
+
+    def _decode(self, tensor: Tensor, data: bytes | None) -> np.ndarray | None:
+        """A resource tensor shows the value of its variable."""
+        return decode(self._variables.get(tensor, tensor), data)
 
     def encode(self, row: Row) -> list[bytes]:
         """The bytes to send for a row that is about to run."""

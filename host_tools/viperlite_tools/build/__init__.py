@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import typing
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import mpy_cross
@@ -37,6 +37,7 @@ class Kernel:
 
     name: str  # "softmax", "thumb.conv"
     parameters: tuple[tuple[str, int], ...] = ()
+    source: str | None = field(default=None, repr=False)  # a user's code, in place of a file
 
     @property
     def is_assembler(self) -> bool:
@@ -59,6 +60,8 @@ def kernel(name: str, **parameters: int) -> Kernel:
 
 def kernel_source(kernel: Kernel, target: Target) -> str:
     """The expanded source that mpy-cross compiles: the thing to read when tuning a kernel."""
+    if kernel.source is not None:
+        return kernel.source
     path = f"viperlite.kernels.{kernel.name}"
     if not kernel.is_assembler:
         return ast.unparse(link(path, target.word_bits, dict(kernel.parameters)))

@@ -79,8 +79,11 @@ def multiply(program: Program, filters: Filters, window: Window, x: Tensor, y: T
         _convolve(program, filters, window, x, y)
 
 
-def dense(program: Program, filters: Filters, src: Address, dst: Address) -> None:
-    """One vector, which starts on a whole word, times the filters."""
+def dense(program: Program, filters: Filters, src: Address, dst: Address | None) -> Address:
+    """One vector, which starts on a whole word, times the filters.
+
+    With no `dst`, the result is at the address returned: a word for each filter, without its bias.
+    """
     thumb = program.target.thumb
     cost = _THUMB if thumb else _VIPER
     code = kernel("thumb.dense" if thumb else "dense", **filters.requantization.parameters(thumb))
@@ -88,10 +91,11 @@ def dense(program: Program, filters: Filters, src: Address, dst: Address) -> Non
     depths = list(parts(groups, DENSE_DEPTH // 4))
     tiles = list(parts(count, BLOCK_BYTES // (4 * len(depths[0]) + CHANNEL_BYTES)))
     patch = program.scratch(8 * len(depths[0]))
-    sums = program.scratch(4 * (count if len(depths) > 1 else len(tiles[0])))
+    keeps_sums = len(depths) > 1 or dst is None
+    sums = program.scratch(4 * (count if keeps_sums else len(tiles[0])))
     for depth in depths:
         for tile in tiles:
-            finish = depth is depths[-1]
+            finish = depth is depths[-1] and dst is not None
             weights = filters.groups[tile.start : tile.stop, depth.start : depth.stop]
             program.step(
                 code,
@@ -99,11 +103,11 @@ def dense(program: Program, filters: Filters, src: Address, dst: Address) -> Non
                 + len(tile) * cost.output
                 + 4 * len(depth) * cost.input,
                 src=src + 4 * depth.start,
-                dst=dst + tile.start,
+                dst=(dst or sums) + tile.start,
                 weights=weights,
                 channels=filters.channels[tile.start : tile.stop if finish else tile.start],
                 patch=patch,
-                sums=sums + (4 * tile.start if len(depths) > 1 else 0),
+                sums=sums + (4 * tile.start if keeps_sums else 0),
                 filters=len(tile),
                 groups=len(depth),
                 widen=tile is tiles[0],
@@ -111,6 +115,7 @@ def dense(program: Program, filters: Filters, src: Address, dst: Address) -> Non
                 finish=finish,
                 **filters.requantization.fields(),
             )
+    return sums
 
 
 def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:

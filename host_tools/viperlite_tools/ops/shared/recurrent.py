@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from viperlite_tools.build import kernel
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.ops import rules
+from viperlite_tools.ops.shared.copying import copy_bytes
+from viperlite_tools.ops.shared.matrix import Filters, dense
+from viperlite_tools.ops.shared.requantization import Requantization
 from viperlite_tools.program import Address, Program
 
 MAX_BATCHES = 256
@@ -78,6 +83,30 @@ class Lstm:
         return range(batch * self.times, (batch + 1) * self.times)
 
 
+class Product:
+    """An int8 matrix times one vector after another, as 32-bit sums that lack their `biases`."""
+
+    def __init__(
+        self, program: Program, weights: np.ndarray, zero_point: int, vector: Address | None
+    ) -> None:
+        """`vector` is where every vector will be, if that is one place and on a whole word."""
+        count, self._depth = weights.shape
+        unscaled = Requantization(np.zeros(count, int), np.full(count, -1), 0, -128, 127)
+        filters = Filters.of(weights, np.zeros(count, int), zero_point, unscaled)
+        self.biases = filters.channels[:, 0].astype(np.int64)
+        self._program = program
+        self._vector = vector or program.scratch(self._depth)
+        start = len(program.steps)
+        self.sums = dense(program, filters, self._vector, None)
+        self._steps = program.steps[start:]
+        del program.steps[start:]
+
+    def multiply(self, vector: Address) -> None:
+        if vector != self._vector:
+            copy_bytes(self._program, self._vector, vector, self._depth)
+        self._program.steps += self._steps
+
+
 def fetch_row(
     program: Program,
     src: Address,
@@ -109,6 +138,15 @@ def all_float(op: Operator) -> str | None:
     Fix: Convert with full int8 quantisation, or leave it all float32.
     """
     return next((f"{x.name!r} is {x}" for x in op.inputs if x.dtype != "float32"), None)
+
+
+def symmetric_weights(op: Operator) -> str | None:
+    """Weights have the zero point 0.
+
+    Fix: Convert with the current TensorFlow Lite converter's int8 quantisation.
+    """
+    shifted = (x for x in op.inputs[1:] if x.zero_point and not x.is_variable)
+    return next((f"{x.name!r} has the zero point {x.zero_point}" for x in shifted), None)
 
 
 def svdf_inputs(op: Operator) -> str | None:
