@@ -6,13 +6,7 @@ import pytest
 from tests_host import elementwise, movements
 from tests_host.layers import extreme_inputs, side_by_side
 
-MAKERS = [
-    elementwise.add,
-    elementwise.mul,
-    elementwise.extremum,
-    elementwise.int32_arithmetic,
-    movements.pad,
-]
+MAKERS = [*elementwise.MAKERS, *movements.MAKERS]
 
 
 def check(board, rng, graph, rows=4, **options):

@@ -18,37 +18,36 @@ CYCLES = 230
 
 
 def _factors(op: Operator) -> list[float]:
-    a, b = op.inputs
-    return [a.scale * b.scale / op.output.scale]
+    """For a product, and for a value that PRELU passes as it is."""
+    (a, b), y = op.inputs, op.output
+    return [a.scale * b.scale / y.scale, a.scale / y.scale if op.kind == "PRELU" else 0]
 
 
+RULES = (shapes_broadcast, rules.quantized, symmetric_int16, bounded(_factors))
+
+
+@lowering("PRELU", "int8 int8 -> int8", rules=RULES)
 @lowering(
     "MUL",
     "int8 int8 -> int8",
     "int16 int16 -> int16",
-    rules=(
-        shapes_broadcast,
-        rules.known_activation,
-        rules.quantized,
-        symmetric_int16,
-        bounded(_factors),
-    ),
+    rules=(*RULES, rules.known_activation),
     options=("fused_activation_function",),
 )
 def lower(op: Operator, program: Program) -> None:
-    (a, b), y = op.inputs, op.output
-    multiplier, shift = quantize_multiplier(*_factors(op))
-    low, high = activation_range(op.options["fused_activation_function"], y)
+    (a, b), y, prelu = op.inputs, op.output, op.kind == "PRELU"
+    (multiplier, shift), positive = map(quantize_multiplier, _factors(op))
+    low, high = activation_range(op.options.get("fused_activation_function", "NONE"), y)
 
     def multiply(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         product = (first - a.zero_point) * (second - b.zero_point)
         return np.clip(rescale(product, multiplier, shift) + y.zero_point, low, high)
 
-    if look_up_with_scalar(program, op, multiply):
+    if not prelu and look_up_with_scalar(program, op, multiply):
         return
     broadcast(
         program,
-        kernel("multiply", width=width_of(y), prelu=False),
+        kernel("multiply", width=width_of(y), prelu=prelu),
         CYCLES,
         (a, b),
         y,
@@ -56,8 +55,8 @@ def lower(op: Operator, program: Program) -> None:
         b_zero_point=b.zero_point,
         multiplier=multiplier,
         shift=shift,
-        positive_multiplier=0,
-        positive_shift=0,
+        positive_multiplier=positive[0],
+        positive_shift=positive[1],
         zero_point=y.zero_point,
         low=low,
         high=high,

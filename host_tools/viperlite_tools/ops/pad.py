@@ -1,6 +1,9 @@
+from collections.abc import Sequence
+
 import numpy as np
 
-from viperlite_tools.graph import Operator
+from viperlite_tools.fixed_point import quantize
+from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.copying import TYPES, copy, fill, same_type
@@ -35,10 +38,13 @@ def one_filler(op: Operator) -> str | None:
 )
 def lower(op: Operator, program: Program) -> None:
     x, margins, *filler = op.inputs
-    y = op.output
-    fill(
-        program, view(program, y), filler[0].values if filler else np.array(y.zero_point, y.dtype)
-    )
-    starts = margins.values[:, 0].tolist()
-    inside = tuple(slice(start, start + n) for start, n in zip(starts, x.shape, strict=True))
+    pad(program, op.output, x, margins.values[:, 0].tolist(), *(value.values for value in filler))
+
+
+def pad(
+    program: Program, y: Tensor, x: Tensor, corner: Sequence[int], value: np.ndarray | None = None
+) -> None:
+    """Put x at this corner of y. The rest is `value`, or else a real zero."""
+    fill(program, view(program, y), quantize(0.0, y) if value is None else value)
+    inside = tuple(slice(start, start + n) for start, n in zip(corner, x.shape, strict=True))
     copy(program, view(program, y, positions(y)[inside]), view(program, x))

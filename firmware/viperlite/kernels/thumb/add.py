@@ -1,4 +1,4 @@
-"""kernels/add.py in assembler, for one row of int8 with no broadcasting and a shift of 1 or more."""
+"""kernels/add.py in assembler, for one int8 row with no broadcasting and a shift of 1 or more."""
 
 from viperlite.kernels.add import INT8_FRACTION_BITS, Add
 from viperlite.kernels.thumb.assembler import HIGH, LOW, Thumb

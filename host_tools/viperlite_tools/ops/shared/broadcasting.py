@@ -9,7 +9,7 @@ import numpy as np
 from viperlite_tools.build import Kernel
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.ops.shared.lookup import look_up
-from viperlite_tools.ops.shared.views import positions, view, walk
+from viperlite_tools.ops.shared.views import positions, squeezed, view, walk
 from viperlite_tools.program import Program
 
 
@@ -23,11 +23,6 @@ def shapes_broadcast(op: Operator) -> str | None:
     return (
         None if squeezed(shape) == squeezed(op.output.shape) else f"{a} and {b} give {op.output}"
     )
-
-
-def squeezed(shape: Sequence[int]) -> list[int]:
-    """Converters disagree about dimensions of 1, which move no byte."""
-    return [length for length in shape if length != 1]
 
 
 def broadcast(

@@ -10,9 +10,9 @@ import numpy as np
 
 from viperlite.kernels.copy import UNROLLED
 from viperlite_tools.build import kernel
-from viperlite_tools.graph import Operator
-from viperlite_tools.ops.shared.views import View, merged, walk
-from viperlite_tools.program import Address, Program
+from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.ops.shared.views import View, merged, positions, view, walk
+from viperlite_tools.program import Address, Program, State
 
 CYCLES = 26
 UNROLLED_CYCLES = 9
@@ -47,6 +47,15 @@ def copy(program: Program, dst: View, src: View) -> None:
             **of.fields("src"),
             **to.fields("dst"),
         )
+
+
+def share_or_copy(program: Program, y: Tensor, src: View) -> None:
+    """Let y be the view's own bytes, if they lie as a tensor must and no layer changes them."""
+    lasting = y.is_variable or isinstance(src.address.base, State)
+    if src.is_contiguous and src.address.offset % 4 == 0 and not lasting:
+        program.alias(y, src.address)
+    else:
+        copy(program, view(program, y, positions(y).reshape(src.shape)), src)
 
 
 def fill(program: Program, dst: View, value: np.ndarray) -> None:

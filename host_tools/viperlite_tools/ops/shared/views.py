@@ -63,6 +63,11 @@ def width_of(tensor: Tensor) -> int:
     return np.dtype(tensor.dtype).itemsize
 
 
+def squeezed(shape: Sequence[int]) -> list[int]:
+    """Converters disagree about dimensions of 1, which move no byte."""
+    return [length for length in shape if length != 1]
+
+
 def positions(tensor: Tensor) -> np.ndarray:
     """The number of each element, in the tensor's shape."""
     return np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)

@@ -1,0 +1,45 @@
+import numpy as np
+
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.copying import TYPES, copy, share_or_copy
+from viperlite_tools.ops.shared.selection import gives_outputs
+from viperlite_tools.ops.shared.views import positions, view
+from viperlite_tools.program import Program
+
+
+def alike(op: Operator) -> str | None:
+    """Every input has the output's type, scale and zero point.
+
+    Fix: Convert with the current TensorFlow Lite converter, which adds QUANTIZE where they differ.
+    """
+    y = op.output
+    for x in op.inputs:
+        if (x.dtype, x.scale, x.zero_point) != (y.dtype, y.scale, y.zero_point):
+            return " goes into ".join(f"{t} with {t.scale:.9g} and {t.zero_point}" for t in (x, y))
+    return None
+
+
+def _joined(op: Operator) -> np.ndarray:
+    """An array in the shape that the inputs make together."""
+    if sum(x.size for x in op.inputs) != op.output.size:
+        raise ValueError(f"they do not add up to {op.output}")
+    join = np.stack if op.kind == "PACK" else np.concatenate
+    return join([np.empty(x.shape, np.uint8) for x in op.inputs], op.options["axis"])
+
+
+@lowering(
+    "CONCATENATION PACK",
+    f"{TYPES}+ -> any",
+    rules=(alike, gives_outputs(lambda op: [_joined(op)])),
+    options=("axis", "values_count"),
+)
+def lower(op: Operator, program: Program) -> None:
+    y, axis = op.output, op.options["axis"]
+    if len(op.inputs) == 1:
+        share_or_copy(program, y, view(program, op.inputs[0]))
+        return
+    ends = np.cumsum([1 if op.kind == "PACK" else x.shape[axis] for x in op.inputs])
+    parts = np.split(positions(y).reshape(_joined(op).shape), ends[:-1], axis)
+    for x, part in zip(op.inputs, parts, strict=True):
+        copy(program, view(program, y, part), view(program, x, positions(x).reshape(part.shape)))

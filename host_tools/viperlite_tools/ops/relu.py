@@ -1,0 +1,66 @@
+"""RELU and its kin, on quantised values."""
+
+import numpy as np
+
+from viperlite_tools.fixed_point import (
+    activation_range,
+    quantize_multiplier,
+    rescale,
+    round_half_away,
+)
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.converting import requantize
+from viperlite_tools.ops.shared.lookup import look_up
+from viperlite_tools.ops.shared.scales import bounded, symmetric_int16
+from viperlite_tools.program import Program
+
+
+def _factors(op: Operator) -> list[float]:
+    """For values above zero, and for LEAKY_RELU's below it. TFLM has them in single precision."""
+    x, y, alpha = np.float32([op.inputs[0].scale, op.output.scale, op.options.get("alpha", 0)])
+    with np.errstate(all="ignore"):
+        return [float(x / y), float(x * alpha / y)]
+
+
+RULES = (rules.same_shape, rules.quantized, bounded(_factors))
+
+
+@lowering("RELU", "int8 -> int8", "int16 -> int16", rules=(*RULES, symmetric_int16))
+def lower_relu(op: Operator, program: Program) -> None:
+    requantize(program, op.inputs[0], op.output, _factors(op)[0], "RELU")
+
+
+@lowering("RELU6", "int8 -> int8", rules=RULES)
+def lower_relu6(op: Operator, program: Program) -> None:
+    x = op.inputs[0]
+    # TFLM clamps the stored values and does not rescale them, whatever the output's scale is.
+    look_up(program, x, op.output, lambda values: values.clip(*activation_range("RELU6", x)))
+
+
+@lowering("LEAKY_RELU", "int8 -> int8", rules=RULES, options=("alpha",))
+def lower_leaky_relu(op: Operator, program: Program) -> None:
+    x, y, (above, below) = op.inputs[0], op.output, _factors(op)
+
+    def leaky_relu(values: np.ndarray) -> np.ndarray:
+        values = values - x.zero_point
+        leaked = rescale(values, *quantize_multiplier(abs(below))) * (-1 if below < 0 else 1)
+        passed = rescale(values, *quantize_multiplier(above))
+        return np.where(values < 0, leaked, passed) + y.zero_point
+
+    look_up(program, x, y, leaky_relu)
+
+
+@lowering("ELU", "int8 -> int8", rules=RULES)
+def lower_elu(op: Operator, program: Program) -> None:
+    x, y = op.inputs[0], op.output
+
+    def elu(values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            real = (values - x.zero_point).astype(np.float32) * np.float32(x.scale)
+            real = np.where(real < 0, np.exp(real, dtype=np.float64).astype(np.float32) - 1, real)
+            steps = np.nan_to_num(real * (1 / np.float32(y.scale)))
+        return round_half_away(steps) + y.zero_point
+
+    look_up(program, x, y, elu)
