@@ -223,6 +223,17 @@ def test_the_last_bit_of_a_float_cannot_fail_an_integer_layer(kind):
     assert check([0.49, 0.5], from_boards).tensor is total
 
 
+@pytest.mark.parametrize("kind", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_a_convolution_whose_bias_is_omitted(kind):
+    x, y = (tensor((1, 1, 1, 1), scale=1.0) for _ in range(2))
+    weights = constant([[[[3]]]], "int8", scale=1.0)
+    options = {"depth_multiplier": 1} if kind == "DEPTHWISE_CONV_2D" else {}
+    content = write_tflite(single(kind, [x, weights, None], y, stride_w=1, stride_h=1, **options))
+    with Oracle(read_model_bytes(content, "model.tflite")) as tflm:
+        [result] = tflm.run([np.array([5], "int8")]).tensors.values()
+    assert result.item() == 15
+
+
 def test_inputs_must_have_the_files_types():
     with Oracle(accumulator()) as tflm, pytest.raises(DataError, match=r"int32\[2\], not float64"):
         tflm.run([np.zeros(2)])

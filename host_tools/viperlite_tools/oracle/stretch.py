@@ -28,7 +28,7 @@ class Stretch:
             for op in graph.operators
             if op.kind == "CIRCULAR_BUFFER"
         }
-        if graph.flatbuffer and not any(op.kind in _PARTIAL_WRITERS for op in graph.operators):
+        if graph.flatbuffer and not any(map(_needs_rewriting, graph.operators)):
             self._flatbuffer = graph.flatbuffer
             numbers = {tensor: tensor.index for tensor in number_tensors(graph)}
         else:
@@ -55,7 +55,8 @@ class Stretch:
 
         operators = []
         for op in graph.operators:
-            operators.append(replace(op, inputs=swap(op.inputs), outputs=swap(op.outputs)))
+            rewritten = replace(op, inputs=swap(op.inputs), outputs=swap(op.outputs))
+            operators.append(replace(rewritten, omitted=()) if _omits_bias(op) else rewritten)
             if op in self._markers:
                 operators.append(Operator("RESHAPE", [self._run_number], [self._markers[op]]))
         inputs = [*graph.inputs, self._run_number] if self._markers else graph.inputs
@@ -100,6 +101,15 @@ def reset_layer_count(worker: Worker) -> None:
     sample, slots = Tensor("in", (1, 1, 1, 1), "int8"), Tensor("out", (1, 5, 1, 1), "int8")
     op = Operator("CIRCULAR_BUFFER", [sample], [slots], custom_options=b"")
     Stretch(Graph("reset", [sample], [slots], [op])).start(worker)
+
+
+def _needs_rewriting(op: Operator) -> bool:
+    return op.kind in _PARTIAL_WRITERS or _omits_bias(op)
+
+
+def _omits_bias(op: Operator) -> bool:
+    """TFLM can crash on a convolution's bias of -1. It runs the same layer with two inputs."""
+    return op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and op.omitted == (2,)
 
 
 def _array(tensor: Tensor, content: bytes) -> np.ndarray:
