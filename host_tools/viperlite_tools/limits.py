@@ -8,6 +8,7 @@ MAX_CONSTANT_BYTES = 128 << 20  # all constants together, once expanded and fold
 MAX_OPERATORS = 10_000
 MAX_OPERANDS = 1_000  # inputs or outputs, of one operator or of a model
 MAX_RANK = 8
+MAX_FOLDERS = 20_000  # that are searched for an export
 
 
 def check(what: str, count: int, limit: int) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import ModelError
 from ..graph import Graph
 from ..simplify import simplify
-from . import c_array, eon, flatbuffer
+from . import c_array, eon, flatbuffer, impulse, wake_word
 from .checks import Malformed, check_graph
 from .mistakes import not_a_model
 from .source import Source, check_file_size
@@ -18,6 +18,8 @@ BUILT_IN_MODEL = Path(__file__).with_name("eon_33_20_10_6.tflite")
 # The first match reads the file. A .tflite comes first, since one with metadata is also a zip.
 _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Graph]]] = [
     (flatbuffer.recognise, flatbuffer.read),
+    (impulse.recognise, impulse.read),
+    (wake_word.recognise, wake_word.read),
     (eon.recognise, eon.read),
     (c_array.recognise, c_array.read),
 ]

@@ -1,1 +1,203 @@
-"""A whole Edge Impulse export: its blocks, its network and its anomaly detector."""
+"""A whole Edge Impulse export: its processing blocks, its network and its anomaly detector."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ...front_end import attach
+from ...graph import Extension, Graph, Operator, Tensor
+from ...ops.signal.kmeans import kmeans_operator
+from ..checks import Malformed, check_shape
+from ..source import Source
+from .blocks import Block, block_types
+from .files import read_files
+from .network import read_network
+from .parameters import BlockParameters, Parameters
+
+# What follows from an initialiser that lacks a field or has one of the wrong kind.
+_MISFIT = (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
+_UNSUPPORTED = {
+    r"\bei_learning_block_config_anomaly_(\w*gmm)_t\s+\w+\s*=": "its {} anomaly block",
+    r"\bEI_CLASSIFIER_IMAGE_SCALING_(?!NONE)(\w+)": "its image scaling, {},",
+    r"\bEI_CLASSIFIER_LAST_LAYER_(?!FOMO|UNKNOWN)(\w+)": "its {} object detector",
+}
+_FITS = {"EI_CLASSIFIER_RESIZE_SQUASH": "stretch", "EI_CLASSIFIER_RESIZE_FIT_LONGEST": "pad"}
+
+
+def recognise(source: Source) -> bool:
+    return source.content.startswith(b"PK\3\4") or (not source.content and source.path.is_dir())
+
+
+def read(source: Source) -> Graph:
+    files = read_files(source)
+    name = source.path.stem if source.content else source.path.resolve().name
+    try:
+        parameters = Parameters(source.path.name or name, list(files.headers.values()))
+        _refuse_unsupported(parameters)
+        return replace(_Impulse(parameters, read_network(files, parameters)).graph(), name=name)
+    except _MISFIT as error:
+        raise Malformed(f"its model-parameters are not as Studio writes them ({error})") from None
+
+
+def _refuse_unsupported(parameters: Parameters) -> None:
+    for pattern, what in _UNSUPPORTED.items():
+        for name in parameters.mentions(pattern):
+            raise parameters.refuse(
+                f"{what.format(name.upper())} is not supported. Of the learning blocks, viperlite "
+                "runs classification, regression, FOMO and K-means"
+            )
+    for block in parameters.blocks:
+        if block.kind not in block_types():
+            known = ", ".join(sorted(block_types())).replace("_", " ")
+            raise parameters.refuse(
+                f"its processing block {block.kind!r} is not supported. Train with one of these: "
+                f"{known}. Or compute the features yourself, and give the file in tflite-model/"
+            )
+
+
+class _Impulse:
+    def __init__(self, parameters: Parameters, network: Graph | None) -> None:
+        self._parameters = parameters
+        self._network = network
+        self._blocks = parameters.blocks
+        self._clusters = parameters.clusters
+        self._before: list[Operator] = []
+        self._joined: dict[tuple[Tensor, ...], Tensor] = {}
+
+    def graph(self) -> Graph:
+        samples, front_end, feeder = self._input()
+        network = self._network or Graph("", [], [], [])
+        core = _without_quantize(network)
+        is_direct = len(self._blocks) == 1 and not self._clusters
+        parts = [
+            self._add(b, samples, core.inputs[0] if is_direct else None) for b in self._blocks
+        ]
+        features = self._join(parts)
+        if self._network:
+            self._feed_network(self._read_by("run_nn_inference", parts), core.inputs)
+
+        after, results = [], Extension("scores")
+        if self._clusters:
+            chosen = self._read_by("run_kmeans_anomaly", parts)
+            if not all(0 <= index < chosen.size for index in self._clusters.features):
+                raise Malformed(f"its K-means block reads beyond the {chosen.size} features")
+            after = [kmeans_operator(chosen, self._clusters)]
+            front_end["anomaly"] = after[0].output
+            results = Extension("scores", {"anomaly": after[0].output})
+        labels = self._parameters.labels
+        if self._parameters.get("object_detection") == 1:
+            self._check_grid(network, labels)
+            front_end["object_threshold"] = threshold = self._parameters.object_threshold
+            results = Extension("objects", {"threshold": threshold})
+        elif self._network and network.outputs[0].size != len(labels):
+            raise Malformed(f"it has {len(labels)} labels for the output {network.outputs[0]}")
+
+        graph = attach(
+            replace(core, labels=labels),
+            samples,
+            self._before,
+            after,
+            extensions=[feeder, results],
+            features=features,
+            **front_end,
+        )
+        assert graph.front_end
+        return replace(graph, front_end=replace(graph.front_end, network=network))
+
+    def _input(self) -> tuple[Tensor, dict[str, Any], Extension]:
+        """The model's input, what describes it, and the extension that gives `m.feed`."""
+        parameters = self._parameters
+        if any(block.kind == "image" for block in self._blocks):
+            if len(self._blocks) > 1 or (parameters.get("input_frames") or 1) > 1:
+                raise parameters.refuse("an image block must be the only one, and take one frame")
+            shape = (1, parameters.count("input_height"), parameters.count("input_width"), 3)
+            image = Tensor("pixels", shape, "uint8")
+            check_shape(image)
+            fit = _FITS.get(parameters.symbol("RESIZE_MODE"), "crop")
+            return image, {"kind": "image", "fit": fit}, Extension("pixels")
+
+        window, axes = (
+            parameters.count("raw_sample_count"),
+            parameters.count("raw_samples_per_frame"),
+        )
+        is_audio = (
+            axes == 1
+            and parameters.symbol("SENSOR").endswith("MICROPHONE")
+            and all(block_types()[block.kind].audio for block in self._blocks)
+        )
+        samples = Tensor("samples", (window, axes), "int16" if is_audio else "float32")
+        check_shape(samples)
+        # Studio's window increase is not in the export. This is its own library's stride.
+        stride = max(1, window // (parameters.get("slices_per_model_window") or 4))
+        front_end = {
+            "kind": "audio" if is_audio else "sensor",
+            "axes": parameters.axes,
+            "rate": parameters.rate,
+            "stride": stride,
+        }
+        settings = {"window": window, "stride": stride}
+        return (
+            samples,
+            front_end,
+            Extension("pcm" if is_audio else "samples", settings, samples.nbytes),
+        )
+
+    def _add(self, of: BlockParameters, samples: Tensor, network_input: Tensor | None) -> Tensor:
+        if network_input and network_input.size != of.size:
+            raise Malformed(f"it has {of.size} features for the network's input {network_input}")
+        export, rate = self._parameters.export, self._parameters.rate
+        block = Block(export, of.kind, of.settings, samples, of.axes, rate, of.size, network_input)
+        check_shape(block.features())
+        self._before += block_types()[of.kind].build(block)
+        return self._before[-1].output
+
+    def _read_by(self, function: str, parts: list[Tensor]) -> Tensor:
+        numbers = self._parameters.blocks_read_by(function)
+        if numbers is None or len(parts) == 1:
+            return self._join(parts)
+        by_number = {block.number: part for block, part in zip(self._blocks, parts, strict=True)}
+        return self._join([by_number[number] for number in numbers])
+
+    def _join(self, parts: list[Tensor]) -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        if tuple(parts) not in self._joined:
+            joined = Tensor("features", (1, sum(part.size for part in parts)), "float32")
+            options = {"axis": 1, "fused_activation_function": "NONE"}
+            self._before.append(Operator("CONCATENATION", parts, [joined], options))
+            self._joined[tuple(parts)] = joined
+        return self._joined[tuple(parts)]
+
+    def _feed_network(self, features: Tensor, inputs: list[Tensor]) -> None:
+        if [tensor.size for tensor in inputs] != [features.size]:
+            wanted = ", ".join(map(str, inputs))
+            raise Malformed(f"it has {features.size} features for the network's input {wanted}")
+        target = inputs[0]
+        if features is target:
+            return
+        if features.dtype != target.dtype:
+            is_last = features.shape == target.shape
+            stored = target if is_last else replace(target, shape=features.shape, index=None)
+            self._before.append(Operator("QUANTIZE", [features], [stored]))
+            features = stored
+        if features is not target:
+            options = {"new_shape": target.shape}
+            self._before.append(Operator("RESHAPE", [features], [target], options))
+
+    def _check_grid(self, network: Graph, labels: tuple[str, ...]) -> None:
+        shapes = [tensor.shape for tensor in network.outputs]
+        is_grid = len(shapes) == 1 and len(shapes[0]) == 4 and shapes[0][3] == len(labels) + 1
+        if not is_grid or self._blocks[0].kind != "image":
+            raise self._parameters.refuse(
+                "its object detector is not FOMO, the one that is supported"
+            )
+
+
+def _without_quantize(network: Graph) -> Graph:
+    """Where a network starts by converting floats, blocks can write its integers themselves."""
+    readers = [op for op in network.operators if set(op.inputs) & set(network.inputs)]
+    if [(op.kind, op.inputs[0].dtype) for op in readers] != [("QUANTIZE", "float32")]:
+        return network
+    operators = [op for op in network.operators if op is not readers[0]]
+    return replace(network, inputs=[readers[0].output], operators=operators)

@@ -11,6 +11,7 @@ from typing import Any
 
 from ....errors import ModelError
 from ....graph import Operator, Tensor
+from ...checks import Malformed
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Block:
 
     def features(self) -> Tensor:
         return Tensor(f"{self.kind} features", (1, self.size), "float32")
+
+    def check_size(self, size: int) -> None:
+        """`size` is the number of features that the settings give."""
+        if size != self.size or size < 1:
+            raise Malformed(f"its {self.kind} block gives {size} features, and claims {self.size}")
 
     def refuse(self, reason: str) -> ModelError:
         name = self.kind.replace("_", " ")

@@ -1,0 +1,15 @@
+from ....graph import Operator
+from ....ops.signal.image import image_operator
+from . import Block, block
+
+CHANNELS = {"Grayscale": 1, "RGB": 3}
+
+
+@block("image")
+def operators(b: Block) -> list[Operator]:
+    if b.version != 1:
+        raise b.refuse(f"it is version {b.version}, and viperlite knows version 1")
+    if (channels := b.settings["channels"]) not in CHANNELS:
+        raise b.refuse(f"its colour depth is {channels}, not {' or '.join(CHANNELS)}")
+    b.check_size(b.samples.size // 3 * CHANNELS[channels])
+    return [image_operator(b.samples, b.network_input or b.features())]

@@ -1,0 +1,102 @@
+"""The few files of an export that matter, from a folder or from a zip that stays packed."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ... import limits
+from ...errors import ModelError
+from ..checks import Malformed
+from ..source import Source, check_file_size
+
+_PARAMETERS, _NETWORK = "model-parameters", "tflite-model"
+_SUFFIXES = (".h", ".c", ".cc", ".cpp", ".tflite")
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
+
+
+@dataclass(frozen=True)
+class ExportFiles:
+    headers: dict[str, bytes]  # by file name
+    networks: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    path: PurePosixPath
+    nbytes: int
+    read: Callable[[], bytes]
+
+
+def read_files(source: Source) -> ExportFiles:
+    try:
+        return _select(source, _in_zip(source) if source.content else _in_folder(source.path))
+    except _UNREADABLE as error:
+        raise Malformed(f"the zip cannot be read ({error})") from None
+    except OSError as error:
+        raise ModelError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _select(source: Source, found: Iterator[_Entry]) -> ExportFiles:
+    entries = [entry for entry in found if _matters(entry.path)]
+    roots = sorted(e.path.parents[1] for e in entries if e.path.name == "model_metadata.h")
+    if not roots:
+        raise ModelError(
+            f"{source.path} has no {_PARAMETERS}/model_metadata.h, so it is no Edge Impulse "
+            "export. In Studio's Deployment page, build the C++ library or the Arduino library"
+        )
+    if len(roots) > 1:
+        raise ModelError(
+            f"{source.path} holds {len(roots)} exports. Give the folder of one: "
+            + ", ".join(map(str, roots[:10]))
+        )
+    entries = [entry for entry in entries if entry.path.parents[1] == roots[0]]
+    check_file_size(f"{source.path.name}, unpacked,", sum(entry.nbytes for entry in entries))
+
+    def contents(folder: str) -> dict[str, bytes]:
+        return {e.path.name: e.read() for e in entries if e.path.parent.name == folder}
+
+    return ExportFiles(contents(_PARAMETERS), contents(_NETWORK))
+
+
+def _matters(path: PurePosixPath) -> bool:
+    is_wanted = path.parent.name in (_PARAMETERS, _NETWORK) and path.suffix in _SUFFIXES
+    return is_wanted and not path.name.startswith(".")  # macOS adds a "._" twin of each file
+
+
+def _in_folder(root: Path) -> Iterator[_Entry]:
+    root = root.resolve()
+    if root.name in (_PARAMETERS, _NETWORK):
+        root = root.parent
+    for count, (folder, children, names) in enumerate(os.walk(root)):
+        if count == limits.MAX_FOLDERS:
+            raise ModelError(f"{root} has over {count:,} folders. Give the export's own folder")
+        children[:] = [name for name in children if not name.startswith((".", "edge-impulse-sdk"))]
+        for file in (Path(folder, name) for name in sorted(names)):
+            path = PurePosixPath(file.relative_to(root).as_posix())
+            if _matters(path) and file.is_file():
+                yield _Entry(path, file.stat().st_size, file.read_bytes)
+
+
+def _in_zip(source: Source) -> Iterator[_Entry]:
+    archive = zipfile.ZipFile(io.BytesIO(source.content))
+
+    def read(member: zipfile.ZipInfo) -> bytes:
+        # Only these two methods unpack no more than they are asked for.
+        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+            raise ModelError(
+                f"{source.path.name} has a password or an unusual compression: "
+                "unpack it, and give the folder"
+            )
+        with archive.open(member) as file:
+            return file.read(member.file_size)
+
+    for member in archive.infolist():
+        path = PurePosixPath(member.filename.replace("\\", "/"))
+        yield _Entry(path, member.file_size, functools.partial(read, member))

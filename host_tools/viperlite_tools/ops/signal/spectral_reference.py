@@ -1,0 +1,147 @@
+"""Edge Impulse's spectral analysis in NumPy and SciPy, which `verify` holds the board to."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # which loads its slow submodules only when they are used
+
+DECIMATION_STAGES = {1: (), 3: (3,), 10: (10,), 30: (3, 10), 100: (10, 10), 1000: (10, 10, 10)}
+EXTRA_LOW_RATIO = 10
+LOG_OF_ZERO = -10
+
+
+@dataclass(frozen=True)
+class Spectral:
+    """Version 1 gives peaks and power bands; the others give the power in each bin."""
+
+    version: int
+    axes: tuple[int, ...]
+    rate: float
+    scale: float = 1.0
+    decimation: int = 1
+    filter_type: str = "none"  # or "low" or "high"; it chooses the bins even at order 0
+    cutoff: float = 3.0
+    order: int = 6
+    fft_length: int = 16
+    peaks: int = 3
+    peak_threshold: float = 0.1
+    edges: tuple[float, ...] = ()
+    log: bool = True
+    overlap: bool = True
+    extra_low: bool = False  # a second set of features, at a tenth of the rate
+
+    @property
+    def decimated_rate(self) -> float:
+        return self.rate / self.decimation
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.filter_type != "none" and self.order > 0
+
+    @property
+    def hop(self) -> int:
+        return self.fft_length // 2 if self.overlap else self.fft_length
+
+    @property
+    def feature_count(self) -> int:
+        if self.version == 1:
+            return len(self.axes) * (2 * self.peaks + len(self.edges))
+        rates = [self.decimated_rate, self.decimated_rate / EXTRA_LOW_RATIO][: 1 + self.extra_low]
+        return len(self.axes) * sum(map(self.width, rates))
+
+    def width(self, rate: float) -> int:
+        """The features of one axis at one rate, from version 2."""
+        return (5 if self.version >= 4 else 3) + len(self.bins(rate))
+
+    def bins(self, rate: float) -> range:
+        """Those that the filter lets through."""
+        edge = min(self.cutoff, rate / 2) * self.fft_length / rate
+        first = int(edge - 0.5) + 1 if self.filter_type == "high" else 1
+        last = int(edge + 0.5) if self.filter_type == "low" else self.fft_length // 2
+        return range(first, last + 1)
+
+    def butterworth(self) -> np.ndarray:
+        """Rounded to float32, as Studio's is."""
+        edge = 2 * self.cutoff / self.decimated_rate
+        return np.asarray(
+            scipy.signal.butter(self.order, edge, self.filter_type, output="sos"), "f4"
+        )
+
+    def peak_frequencies(self) -> np.ndarray:
+        """Version 1 spreads half a spectrum from 0 to half the rate, with both ends included."""
+        return np.linspace(0, self.decimated_rate / 2, self.fft_length // 2)
+
+    def band_weights(self, count: int) -> np.ndarray:
+        """Times the bins' squared sizes, each row gives a tenth of a band's mean power density."""
+        rate = self.decimated_rate
+        frequencies = np.fft.rfftfreq(self.fft_length, 1 / rate)
+        density = np.full(len(frequencies), 2 / (rate * min(count, self.fft_length)))
+        density[0], density[-1] = 0, density[-1] / 2
+        bands = [
+            (low <= frequencies) & (frequencies < high)
+            for low, high in itertools.pairwise(self.edges)
+        ]
+        rows = [band * density / (10 * max(1, band.sum())) for band in bands]
+        return np.reshape(rows, (len(rows), len(frequencies)))
+
+
+def decimation_filter(ratio: int) -> np.ndarray:
+    return np.asarray(scipy.signal.cheby1(8, 0.05, 0.8 / ratio, output="sos"))
+
+
+def spectral_features(s: Spectral, samples: np.ndarray) -> np.ndarray:
+    features, extra_low = [], []
+    for axis in s.axes:
+        x = (samples[:, axis].astype(np.float32) * np.float32(s.scale)).astype(float)
+        for ratio in DECIMATION_STAGES[s.decimation]:
+            x = _decimate(x, ratio)
+        if s.is_filtered:
+            x = np.asarray(scipy.signal.sosfilt(s.butterworth(), x))
+        x = centred(x)
+        features += _peaks_and_bands(s, x) if s.version == 1 else _powers(s, x, s.decimated_rate)
+        if s.extra_low:
+            x = centred(_decimate(x, EXTRA_LOW_RATIO))
+            extra_low += _powers(s, x, s.decimated_rate / EXTRA_LOW_RATIO)
+    return np.array(features + extra_low)
+
+
+def centred(x: np.ndarray) -> np.ndarray:
+    """Less its mean. A constant gives zeros, not rounding errors."""
+    return x - x[0] - np.mean(x - x[0])
+
+
+def shape_of(x: np.ndarray) -> list[float]:
+    """Skewness and excess kurtosis. A constant has 0 and -3, as in the SciPy that Studio uses."""
+    x = centred(x) / (np.std(centred(x)) or 1)
+    return [np.mean(x**3).item(), np.mean(x**4).item() - 3]
+
+
+def _decimate(x: np.ndarray, ratio: int) -> np.ndarray:
+    """The filter starts as if the first value had always been there."""
+    sections = decimation_filter(ratio)
+    gain = np.prod(sections[:, :3].sum(axis=1) / sections[:, 3:].sum(axis=1))
+    return (scipy.signal.sosfilt(sections, x - x[0]) + gain * x[0])[::ratio]
+
+
+def _powers(s: Spectral, x: np.ndarray, rate: float) -> list[float]:
+    frames = [np.fft.rfft(x[start:], s.fft_length) for start in range(0, len(x), s.hop)]
+    powers = np.abs(frames).max(axis=0) ** 2 / s.fft_length
+    statistics = [np.std(x).item(), *shape_of(x), *(shape_of(powers) if s.version >= 4 else ())]
+    if s.log:
+        powers = np.log10(np.where(powers, powers, 10.0**LOG_OF_ZERO))
+    return [*statistics, *powers[s.bins(rate)]]
+
+
+def _peaks_and_bands(s: Spectral, x: np.ndarray) -> list[float]:
+    sizes = np.abs(np.fft.rfft(x, s.fft_length))
+    heights = sizes[:-1] * 2 / s.fft_length
+    found = sorted(
+        scipy.signal.find_peaks(heights, s.peak_threshold)[0], key=lambda at: -heights[at]
+    )
+    peaks = np.zeros((s.peaks, 2))
+    for peak, at in zip(peaks, found, strict=False):
+        peak[:] = s.peak_frequencies()[at], heights[at]
+    return [np.std(x).item(), *peaks.flat, *s.band_weights(len(x)) @ sizes**2]
