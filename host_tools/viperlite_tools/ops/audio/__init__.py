@@ -1,1 +1,1 @@
-"""TFLM's Signal operators for integer audio features, and the layers that make a stream of them."""
+"""TFLM's Signal operators for integer audio features, and the layers around them."""

@@ -1,0 +1,71 @@
+"""`m.feed(chunk)` for 16-bit PCM. The model's input is a window of it, or one hop of a stream.
+
+A stream's `write(buffer, offset, limit)` counts in bytes whatever the buffer's items are, and
+copies part of one without making a slice. That is why the buffers here are streams.
+"""
+
+from __future__ import annotations
+
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from viperlite.model import Model
+    from viperlite.port import Port
+
+
+class Extension:
+    def __init__(self, model: Model, settings: dict[str, Any]) -> None:
+        self._model = model
+        self._input = model.input()
+        self._outputs = [port.view for port in model._outputs]
+        self._stride_bytes = 2 * settings["stride"]  # at most a window
+        self._detected: Port | None = settings.get("detected")
+        self._window: Any = BytesIO(len(self._input))  # pyright: ignore[reportArgumentType]
+        self._result: Any = BytesIO(sum(map(len, self._outputs)))  # pyright: ignore[reportArgumentType]
+        self._spill: Any = BytesIO()
+        model.feed = self.feed
+
+    def reset(self) -> None:
+        self._window.seek(0)
+        self._has_result = False
+
+    def feed(self, chunk: Any) -> bool:
+        """Whether the chunk gave a result. The outputs keep the latest until there is another."""
+        window, size = self._window, len(self._input)
+        try:
+            self._spill.seek(0)
+            is_wide = self._spill.write(chunk, 2 * len(chunk), 1)  # a byte past 2 for each item
+        except TypeError:
+            is_wide = True
+        if is_wide:
+            raise ValueError("feed() takes 16-bit PCM as bytes, a bytearray or an array('h')")
+        offset, has_run, is_new = 0, False, False
+        while True:
+            offset += window.write(chunk, offset, size - window.tell())
+            if window.tell() < size:
+                break
+            has_run = True
+            if self._run():
+                is_new = True
+        if has_run:
+            self._model.ready = self._has_result
+            if self._has_result:
+                self._result.seek(0)
+                for view in self._outputs:
+                    self._result.readinto(view)
+        return is_new
+
+    def _run(self) -> bool:
+        window = self._window
+        window.seek(0)
+        window.readinto(self._input)
+        window.seek(0)
+        window.write(self._input, self._stride_bytes, len(self._input))
+        if not self._model.invoke() or (self._detected and not self._detected.view[0]):
+            return False
+        self._result.seek(0)
+        for view in self._outputs:
+            self._result.write(view)
+        self._has_result = True
+        return True

@@ -1,0 +1,1 @@
+"""Networks that take TFLM's audio features, with the layers that compute those from PCM."""
