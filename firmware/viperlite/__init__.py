@@ -6,6 +6,7 @@ table names the runtime and the kernels that it was compiled with.
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ _FOLDER = __file__.rpartition("/")[0]
 
 def load(name: str, *arguments: Any, **options: Any) -> Model:
     """load(name, arena=None, ops=None, stream=None): see docs/repl.md."""
+    gc.collect()
     if name not in models():
         raise ValueError(
             "there is no model %r on this board, which has %r: put it there with `viperlite flash`"
@@ -58,6 +60,7 @@ def module(name: str) -> Any:
             intact = False
         if not intact:
             raise ValueError("%s.mpy is missing or damaged: flash the model again" % name)
+        gc.collect()  # code lives long: above the garbage, it would split the free heap
         try:
             __import__(qualified)
         except ValueError as problem:

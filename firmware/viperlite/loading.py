@@ -32,13 +32,13 @@ HEAP_RESERVE = 32768
 
 
 @viper
-def _point(record: ptr32, word: int, region: ptr8, offset: int) -> None:
-    record[word] = int(region) + offset - int(record)
+def _point(record: object, word: int, region: object, offset: int) -> None:
+    ptr32(record)[word] = int(ptr8(region)) + offset - int(ptr8(record))
 
 
 @viper
-def _misalignment(buffer: ptr8) -> int:
-    return int(buffer) & 3
+def _misalignment(buffer: object) -> int:
+    return int(ptr8(buffer)) & 3
 
 
 class Table:
@@ -58,6 +58,7 @@ class Table:
         end = file.tell()
         file.seek(start)
         description, steps, layers = struct.unpack(SECTIONS, file.read(SECTIONS_BYTES))
+        gc.collect()
         self.description: dict[str, Any] = json.loads(file.read(description))
         self.block_sizes: list[int] = self.description.pop("blocks")
         self.steps_at = start + SECTIONS_BYTES + description
@@ -119,6 +120,7 @@ class Table:
         sizes = self.block_sizes
         chosen = range(len(sizes))
         if stream is None:
+            gc.collect()
             # A step takes about as much heap as table, and a buffer 48 bytes more than it holds.
             room = gc.mem_free() - HEAP_RESERVE - (self.layers_at - self.steps_at)
             if sum(sizes) + 48 * len(sizes) > room:
@@ -158,32 +160,33 @@ def _bytes_of(arena: Any) -> memoryview:
 class Steps:
     """A model's work as (function, argument) pairs: kernels, and reads of streamed weights."""
 
-    def __init__(
+    def __init__(self, table: Table) -> None:
+        self.calls: list[tuple[Callable[[Any], Any], Any]] = []
+        self.layer_ends = [0] * table.description["layers"]  # each layer's end in `calls`
+        self.streamed_bytes = 0
+        self._table = table
+        self._buffer = memoryview(bytearray(max(table.block_sizes or [0])))
+        self._buffered = NO_BLOCK
+        self._seek, self._readinto = table.file.seek, table.file.readinto
+
+    def read(
         self,
-        table: Table,
         kernels: list[Any],
         regions: list[memoryview],
         stream: bool | None,
         ops: dict[str, Any],
     ) -> None:
+        table = self._table
         for name in ops:
             if not any(name in getattr(each, "CUSTOM_KERNELS", ()) for each in kernels):
                 raise ValueError("model %r has no custom operator %r" % (table.name, name))
-        self.calls: list[tuple[Callable[[Any], Any], Any]] = []
-        self.layer_ends = [0] * table.description["layers"]  # each layer's end in `calls`
-        self.streamed_bytes = 0
-        self._table = table
         self._blocks = table.read_blocks(stream)
-        sizes = [size for block, size in enumerate(table.block_sizes) if block not in self._blocks]
-        self._buffer = memoryview(bytearray(max(sizes) if sizes else 0))
-        self._buffered = NO_BLOCK
-        self._seek, self._readinto = table.file.seek, table.file.readinto
         self._originals: list[tuple[Callable[[Any], Any], Any]] = []
         self._shared_reads: dict[tuple[int, int], Any] = {}
         table.file.seek(table.steps_at)
         while table.file.tell() < table.layers_at:
             self._read_step(kernels, regions, ops)
-        del self._originals, self._shared_reads
+        del self._originals, self._shared_reads, self._buffer  # reads keep the buffer, if any do
         for layer in range(1, len(self.layer_ends)):
             self.layer_ends[layer] = self.layer_ends[layer] or self.layer_ends[layer - 1]
 
@@ -232,7 +235,7 @@ class Steps:
             target = constants if region == BLOCK_REGION else regions[region]
             if offset + size > len(target):
                 raise table.damage("an address lies outside its region")
-            _point(record, word, target, offset)  # pyright: ignore[reportArgumentType]
+            _point(record, word, target, offset)
             if is_custom:
                 views.append(memoryview(target)[offset : offset + size])
         return kernel.bind_step(record, views, ops) if is_custom else (kernel.run, record)

@@ -31,10 +31,11 @@ class Model:
         self._table = table = Table(name, file)
         description = table.description
         try:
-            # The arena comes first, while the heap still has its largest gap.
+            # The large buffers come first, while the heap still has its largest gaps.
             self.memory = table.allocate(arena)
+            self._steps = Steps(table)
             kernels = [import_file(file_name) for file_name in kernel_files]
-            self._steps = Steps(table, kernels, self.memory, stream, ops or {})
+            self._steps.read(kernels, self.memory, stream, ops or {})
         except MemoryError:
             self.memory = []
             gc.collect()
@@ -147,7 +148,8 @@ class Model:
         """Do a short slice of a run, and return whether there is more. Then look at `ready`."""
         self._check_open()
         self.ready = False
-        cursor, self._cursor = self._cursor, 0
+        cursor = self._cursor
+        self._cursor = 0
         if cursor < len(self._calls):
             function, argument = self._calls[cursor]
             if function(argument) is False:

@@ -25,12 +25,12 @@ class Port:
 
     def write(self, values: Sequence[float]) -> None:
         """Store real values, rounded and saturated as TFLM's QUANTIZE does."""
-        if len(values) != self.size:
-            raise ValueError(
-                "the input %r takes a flat list of %d values, not %d"
-                % (self, self.size, len(values))
-            )
         try:
+            if len(values) != self.size:
+                raise ValueError(
+                    "the input %r takes a flat list of %d values, not %d"
+                    % (self, self.size, len(values))
+                )
             if self.dtype == "float32":
                 for index, value in enumerate(values):
                     struct.pack_into("<f", self.view, 4 * index, value)

@@ -27,14 +27,12 @@ def is_decorated(statement: ast.stmt, decorator: str) -> bool:
 
 
 class Source:
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, text: str) -> None:
         self.module = module
-        *folders, stem = module.split(".")[1:] or ["__init__"]
-        file = resources.files("viperlite").joinpath(*folders, f"{stem}.py")
         self.statements: list[ast.stmt] = []  # those that can run on a board
         self._definitions: dict[str, ast.stmt] = {}
         self._borrowed: dict[str, str] = {}
-        for statement in ast.parse(file.read_text(encoding="utf-8"), module).body:
+        for statement in ast.parse(text, module).body:
             self._add(statement)
 
     def _add(self, statement: ast.stmt) -> None:
@@ -64,7 +62,9 @@ class Source:
 
 @functools.cache
 def source_of(module: str) -> Source:
-    return Source(module)
+    *folders, stem = module.split(".")[1:] or ["__init__"]
+    file = resources.files("viperlite").joinpath(*folders, f"{stem}.py")
+    return Source(module, file.read_text(encoding="utf-8"))
 
 
 def names_defined(statement: ast.stmt) -> list[str]:
