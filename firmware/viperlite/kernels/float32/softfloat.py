@@ -65,6 +65,14 @@ def rank(x: int) -> int:
 
 
 @inline
+def is_less(a: int, b: int) -> bool:
+    """a < b, which is false if either is NaN."""
+    left = rank(a)
+    right = rank(b)
+    return left < right and left >= 0 - infinity() and right <= infinity()
+
+
+@inline
 def limit(x: int, low: int, high: int) -> int:
     """x, kept between two floats. NaN stays NaN."""
     place = rank(x)

@@ -15,7 +15,7 @@ from viperlite.kernels.float32.weighted import (
 )
 from viperlite_tools.build import kernel
 from viperlite_tools.graph import Operator, Tensor
-from viperlite_tools.ops.float32.words import FLOAT_BYTES, limits
+from viperlite_tools.ops.float32.words import FLOAT_BYTES, activation_bounds
 from viperlite_tools.ops.shared.windows import Axis, Window
 from viperlite_tools.program import BLOCK_BYTES, Address, Program, parts, slices
 
@@ -44,12 +44,15 @@ class Filters:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Strides:
     """The bytes between things that are usually next to each other."""
 
     channel: int = FLOAT_BYTES
     filter: int = FLOAT_BYTES
     row_gap: int = 0  # after each row of the output
+
+
+ADJACENT = Strides()
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ def rows_as_pixels(rows: int, depth: int, count: int) -> Window:
 def convolve(op: Operator, program: Program, filters: Filters, window: Window) -> None:
     """Lower a layer from its first input to its output."""
     x, y = op.inputs[0], op.output
+    program.count_macs(window.batches * window.pixels * filters.weights.size)
     if len(_tiles(filters)) == 1:
         program.overwrite(y, x, window.lead(gathered=True))
     weigh(program, filters, window, program.address(x), program.address(y))
@@ -95,7 +99,7 @@ def weigh(
     src: Address,
     dst: Address,
     *,
-    steps: Steps = Steps(),  # noqa: B008 (it is frozen)
+    strides: Strides = ADJACENT,
     resume: bool = False,
     scratch: Address | None = None,
 ) -> None:
@@ -105,7 +109,6 @@ def weigh(
     packed = _can_pack(filters.weights)
     depth = filters.weights.size // filters.count
     scratch = scratch or new_scratch(program, max(len(tile.filters) for tile in tiles))
-    program.count_macs(window.batches * window.pixels * filters.weights.size)
     first = True
     for tile in tiles:
         weights = program.constant(_pack(tile.weights) if packed else tile.weights)
@@ -113,30 +116,30 @@ def weigh(
         fan, cycles = tile.weights.shape[2], _pixel_cycles(tile, packed)
         for batch in range(window.batches):
             for pixels in slices(window.pixels, cycles):
-                gaps = pixels.start // window.columns.outputs * steps.row_gap
+                gaps = pixels.start // window.columns.outputs * strides.row_gap
                 program.step(
                     kernel("float32.weighted"),
                     cycles=len(pixels) * cycles,
-                    src=src + batch * window.image_bytes + tile.channels.start * steps.channel,
+                    src=src + batch * window.image_bytes + tile.channels.start * strides.channel,
                     dst=dst
                     + (window.output_offset(batch, pixels.start) + gaps)
-                    + tile.filters.start * steps.filter,
+                    + tile.filters.start * strides.filter,
                     weights=weights,
                     bias=tile_bias,
                     largest=scratch,
                     sums=scratch + FLOAT_BYTES,
                     filters=len(tile.filters),
                     channels=len(tile.channels),
-                    channel_step=steps.channel,
+                    channel_step=strides.channel,
                     fan=fan,
                     sums_step=fan * SUM_BYTES * filters.depthwise,
-                    filter_step=steps.filter,
-                    dst_gap=steps.row_gap,
+                    filter_step=strides.filter,
+                    dst_gap=strides.row_gap,
                     first=first,
                     resume=resume or not tile.starts,
                     packed=packed,
                     trusted_bits=_trusted_bits(depth),
-                    **limits(filters.activation if tile.finishes else None),
+                    **activation_bounds(filters.activation if tile.finishes else None),
                     **window.fields(pixels),
                 )
                 first = False

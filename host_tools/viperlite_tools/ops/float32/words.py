@@ -1,5 +1,7 @@
 """Floats as the words that kernels' records hold."""
 
+import math
+
 import numpy as np
 
 from viperlite_tools.fixed_point import ACTIVATION_RANGES
@@ -12,11 +14,13 @@ def bits(value: float) -> int:
     return int(np.float32(value).view(np.int32))
 
 
-def limits(activation: str | None) -> dict[str, int]:
-    """The fields `low` and `high`. As in TFLM, even "NONE" stops at the largest finite float."""
-    low, high = (
-        np.clip(ACTIVATION_RANGES[activation], -LARGEST, LARGEST)
-        if activation
-        else (-np.inf, np.inf)
-    )
+def bounds(low: float = -math.inf, high: float = math.inf) -> dict[str, int]:
+    """The fields `low` and `high`."""
     return {"low": bits(low), "high": bits(high)}
+
+
+def activation_bounds(activation: str | None) -> dict[str, int]:
+    """For a fused activation. As in TFLM, even "NONE" stops at the largest finite float."""
+    if activation is None:
+        return bounds()
+    return bounds(*np.clip(ACTIVATION_RANGES[activation], -LARGEST, LARGEST))

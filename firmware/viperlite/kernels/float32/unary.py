@@ -1,0 +1,77 @@
+"""A function of each element of a float32 tensor."""
+
+from viperlite.kernels.float32.elementary import exp, log, sqrt
+from viperlite.kernels.float32.sigmoid import logistic, tanh
+from viperlite.kernels.float32.softfloat import (
+    ONE,
+    absolute,
+    add,
+    divide,
+    limit,
+    literal,
+    multiply,
+    negate,
+)
+from viperlite.language import Address, Record, inline, ptr32, viper
+
+LIMIT = 0
+LOGISTIC = 1
+TANH = 2
+HARD_SWISH = 3
+ABS = 4
+NEG = 5
+EXP = 6
+LOG = 7
+SQRT = 8
+RSQRT = 9
+
+THREE = 0x40400000
+SIX = 0x40C00000
+
+
+class Unary(Record):
+    src: Address
+    dst: Address
+    count: int
+    low: int
+    high: int
+
+
+@viper
+def run(src: ptr32, *, function: int) -> None:
+    value = 0  # the first two variables get registers
+    p = Unary(src)
+    src = ptr32(p.src)
+    dst = ptr32(p.dst)
+    for index in range(p.count):
+        value = src[index]
+        value = apply(value, function, p)
+        dst[index] = value
+
+
+@inline
+def apply(x: int, function: int, p: Unary) -> int:
+    if function == LIMIT:
+        x = limit(x, p.low, p.high)
+    elif function == LOGISTIC:
+        x = logistic(x)
+    elif function == TANH:
+        x = tanh(x)
+    elif function == HARD_SWISH:
+        gate = add(x, literal(THREE))
+        gate = limit(gate, 0, literal(SIX))
+        x = multiply(x, gate)
+        x = divide(x, literal(SIX))
+    elif function == ABS:
+        x = absolute(x)
+    elif function == NEG:
+        x = negate(x)
+    elif function == EXP:
+        x = exp(x)
+    elif function == LOG:
+        x = log(x)
+    else:
+        x = sqrt(x)
+        if function == RSQRT:
+            x = divide(ONE, x)
+    return x

@@ -1,0 +1,58 @@
+"""Arithmetic on two float32 tensors that broadcast, and the operators that are cases of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from viperlite.kernels.float32 import operations
+from viperlite_tools.build import kernel
+from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.float32.words import activation_bounds
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.broadcasting import broadcast, shapes_broadcast
+from viperlite_tools.program import Program
+
+CYCLES = {
+    "ADD": 400,
+    "SUB": 400,
+    "MUL": 450,
+    "DIV": 800,
+    "MINIMUM": 120,
+    "MAXIMUM": 120,
+    "PRELU": 450,
+    "SQUARED_DIFFERENCE": 850,
+}
+LIMIT_CYCLES = 120
+
+
+@lowering(
+    "ADD SUB MUL DIV",
+    "float32 float32 -> float32",
+    rules=(shapes_broadcast, rules.known_activation),
+    options=("fused_activation_function", "pot_scale_int16"),  # the last is for int16 alone
+)
+@lowering(
+    "MINIMUM MAXIMUM PRELU SQUARED_DIFFERENCE",
+    "float32 float32 -> float32",
+    rules=(shapes_broadcast,),
+)
+def lower(op: Operator, program: Program) -> None:
+    _combine(op, program, op.kind, op.inputs)
+
+
+@lowering("LEAKY_RELU", "float32 -> float32", rules=(rules.same_shape,), options=("alpha",))
+def lower_leaky_relu(op: Operator, program: Program) -> None:
+    alpha = Tensor("alpha", (), "float32", data=np.array(op.options["alpha"], np.float32))
+    _combine(op, program, "PRELU", [op.inputs[0], alpha])
+
+
+@lowering("SQUARE", "float32 -> float32", rules=(rules.same_shape,))
+def lower_square(op: Operator, program: Program) -> None:
+    _combine(op, program, "MUL", op.inputs * 2)
+
+
+def _combine(op: Operator, program: Program, operation: str, operands: Sequence[Tensor]) -> None:
+    code = kernel("float32.binary", operation=getattr(operations, operation))
+    bounds = activation_bounds(op.options.get("fused_activation_function"))
+    broadcast(program, code, CYCLES[operation] + LIMIT_CYCLES, operands, op.output, **bounds)

@@ -1,0 +1,87 @@
+"""Operators that give one value for all the floats along some axes."""
+
+import numpy as np
+
+from viperlite.kernels.float32 import operations
+from viperlite_tools.build import kernel
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.float32.binary import CYCLES
+from viperlite_tools.ops.float32.words import FLOAT_BYTES, LARGEST, bits
+from viperlite_tools.ops.reduce import _axes as axes_of
+from viperlite_tools.ops.reduce import axes_fit
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.copying import fill
+from viperlite_tools.ops.shared.views import View, positions, view, walk
+from viperlite_tools.program import Program
+
+FOLDS = {
+    "MEAN": ("ADD", 0),
+    "SUM": ("ADD", 0),
+    "REDUCE_MAX": ("MAXIMUM", -LARGEST),
+    "REDUCE_MIN": ("MINIMUM", LARGEST),
+}
+COMPARISON_CYCLES = 140
+RULES = (rules.not_empty, rules.constant_parameters, axes_fit)
+
+
+def computed_input(op: Operator) -> str | None:
+    """The input is not a constant."""
+    return None if op.inputs[0].data is None else f"{op.inputs[0].name!r} is one"
+
+
+@lowering(
+    " ".join(FOLDS),
+    "float32 int32 -> float32",
+    rules=RULES,
+    options=("keep_dims",),  # the output's own shape says the same
+)
+def lower(op: Operator, program: Program) -> None:
+    x, y, axes = op.inputs[0], op.output, axes_of(op)
+    operation, start = FOLDS[op.kind]
+    kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
+    targets = np.broadcast_to(positions(y).reshape(kept), x.shape)
+    fill(program, view(program, y), np.array(start, np.float32))
+    _fold(program, operation, view(program, y, targets), view(program, x))
+    if op.kind == "MEAN":
+        count = program.constant(np.array(x.size // y.size, np.float32))
+        counts = View(count, y.shape, (0,) * len(y.shape), FLOAT_BYTES)
+        _fold(program, "DIV", view(program, y), counts)
+
+
+def _fold(program: Program, operation: str, dst: View, src: View) -> None:
+    """In the order of `src`, so that a sum rounds as TFLM's does."""
+    for to, of in walk(program, [dst, src], CYCLES[operation]):
+        program.step(
+            kernel("float32.fold", operation=getattr(operations, operation)),
+            cycles=to.cycles(CYCLES[operation]),
+            **to.loops(),
+            **to.fields("dst"),
+            **of.fields("src"),
+        )
+
+
+@lowering(
+    "ARG_MAX ARG_MIN",
+    "float32 int32|int64 -> int32|int64",
+    rules=(*RULES, computed_input),
+    options=("output_type",),
+)
+def lower_arg_max(op: Operator, program: Program) -> None:
+    x, y, [axis] = op.inputs[0], op.output, axes_of(op)
+    lines = view(program, x, np.moveaxis(positions(x), axis, -1))
+    starts = lines.with_axes(range(len(x.shape) - 1))
+    cycles = (lines.shape[-1] + 1) * COMPARISON_CYCLES
+    output = view(program, y, positions(y).reshape(starts.shape))
+    for src, dst in walk(program, [starts, output], cycles):
+        program.step(
+            kernel("float32.arg_max"),
+            cycles=dst.cycles(cycles),
+            **dst.loops(),
+            **dst.fields("dst"),
+            **src.fields("src"),
+            length=lines.shape[-1],
+            stride=lines.strides[-1],
+            flip=bits(-0.0) if op.kind == "ARG_MIN" else 0,
+            wide=y.dtype == "int64",
+        )
