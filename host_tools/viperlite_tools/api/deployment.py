@@ -53,8 +53,11 @@ def compile_to_folder(
 
 
 def convert(model: Model, path: FilePath) -> None:
-    """Write a model in any supported format as a plain .tflite."""
+    """Write a model in any supported format, or an export's network, as a plain .tflite."""
     graph = open_model(model)
+    graph = graph.front_end.network if graph.front_end else graph
+    if not graph.outputs:
+        raise ModelError("this export only scores anomalies, and has no network to convert")
     check_destination(Path(path), [] if isinstance(model, Graph) else [model])
     if Path(path).is_file() and Path(path).suffix.lower() != ".tflite":
         raise UsageError(f"{path} exists and is not a .tflite. Choose another name")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from viperlite_tools import custom_ops
 from viperlite_tools.data.labels import check_labels, read_labels
+from viperlite_tools.front_end import with_stride
 from viperlite_tools.graph import Graph
 from viperlite_tools.importers import read_model
 
@@ -15,15 +16,22 @@ Model = FilePath | Graph
 
 
 def open_model(
-    model: Model, *, labels: FilePath | Sequence[str] | None = None, ops: FilePath | None = None
+    model: Model,
+    *,
+    labels: FilePath | Sequence[str] | None = None,
+    ops: FilePath | None = None,
+    stride: int | str | None = None,
 ) -> Graph:
     """Read a model in any supported format.
 
     `labels` is a file, or the names themselves. `ops` is a Python file of custom operators.
+    `stride` is the step between the windows of a recording: samples, or a time such as "250ms".
     """
     graph = model if isinstance(model, Graph) else read_model(model)
     if ops is not None:
         graph = custom_ops.attach(graph, Path(ops))
+    if stride is not None:
+        graph = with_stride(graph, stride)
     if labels is not None:
         is_file = isinstance(labels, str | os.PathLike)
         names = read_labels(Path(labels)) if is_file else tuple(labels)

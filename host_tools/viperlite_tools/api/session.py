@@ -1,17 +1,21 @@
 """A model on a board under a scratch name, and the rows that run through it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from viperlite.extensions.objects import find_objects
 from viperlite_tools.api.models import Model, open_model
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.data.inputs import InputOptions, Inputs, Row, Source
 from viperlite_tools.data.labels import is_classifier, predict_class
-from viperlite_tools.data.results import LayerValues, Result
+from viperlite_tools.data.results import DetectedObject, LayerValues, Result
 from viperlite_tools.device import Board
+from viperlite_tools.errors import UsageError
 from viperlite_tools.fixed_point import dequantize
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.progress import Progress, silent
@@ -44,7 +48,7 @@ class Session:
             board.run(self.compiled, progress=progress, stream=stream)
         )
         self._is_classifier = is_classifier(self.graph)
-        self._has_run = False
+        self._rows_run = 0  # since the initial state
         self._variables = Variables(self.graph).contents()
 
     def __enter__(self) -> Self:
@@ -58,9 +62,9 @@ class Session:
 
     def reset(self) -> None:
         """Go back to the model's initial state."""
-        if self._has_run:
+        if self._rows_run:
             self.remote.reset()
-            self._has_run = False
+            self._rows_run = 0
 
     def run(
         self,
@@ -68,26 +72,38 @@ class Session:
         *,
         raw: bool = False,
         dump: bool = False,
+        features: bool = False,
         reset_each_row: bool = False,
     ) -> Iterator[Result]:
-        """A result for each row as it is computed, starting from the initial state."""
+        """A result for each row as it is computed, starting from the initial state.
+
+        A model that streams a recording gives results only for the hops at which it is ready.
+        """
         inputs = as_inputs(self.graph, inputs, raw)
         self.reset()
         for row in self.track("running", inputs, inputs.check()):
             if reset_each_row:
                 self.reset()
-            yield self.run_row(row, raw=inputs.options.raw, dump=dump)
+            result = self.run_row(row, raw=inputs.options.raw, dump=dump, features=features)
+            if result.ready or row.time is None:
+                yield result
 
-    def run_row(self, row: Row, *, raw: bool = False, dump: bool = False) -> Result:
-        """One invocation, from the state that the one before it left."""
-        layers = []
-        if dump:
-            trace = self.remote.trace(self.encode(row))
+    def run_row(
+        self, row: Row, *, raw: bool = False, dump: bool = False, features: bool = False
+    ) -> Result:
+        """One invocation, from the state that the one before it in its recording left."""
+        if row.time == 0:
+            self.reset()
+        wanted = features_of(self.graph) if features else None
+        layers, found = [], None
+        if dump or wanted:
+            trace = self.remote.trace(self.encode(row), dump, None if dump else wanted)
             ready, stored = trace.ready, trace.outputs
             for layer in trace.layers:
                 inputs = list(map(self._decode, layer.operator.inputs, layer.inputs))
                 outputs = list(map(self._decode, layer.operator.outputs, layer.outputs))
                 layers.append(LayerValues(layer.operator, inputs, outputs))
+                found = dict(zip(layer.operator.outputs, outputs, strict=True)).get(wanted, found)
         else:
             ready, stored = self.remote.invoke(self.encode(row))
         arrays = [
@@ -96,7 +112,13 @@ class Session:
         real = list(map(dequantize, arrays, self.graph.outputs))
         outputs = [array if ready else np.zeros_like(array) for array in (arrays if raw else real)]
         prediction = predict_class(real[0], self.graph.labels) if self._is_classifier else None
-        return Result(row.source, ready, outputs, prediction, layers, row.saturated)
+        result = Result(
+            row.source, ready, outputs, prediction, layers if dump else [], row.saturated
+        )
+        if wanted:
+            found = np.zeros(wanted.size) if found is None else dequantize(found, wanted)
+            result = replace(result, features=found.astype(np.float32).ravel())
+        return _interpreted(self.graph, result, real, row.time, self._rows_run)
 
     def _decode(self, tensor: Tensor, data: bytes | None) -> np.ndarray | None:
         """A resource tensor shows the value of its variable."""
@@ -104,7 +126,7 @@ class Session:
 
     def encode(self, row: Row) -> list[bytes]:
         """The bytes to send for a row that is about to run."""
-        self._has_run = True
+        self._rows_run += 1
         ports = self.compiled.inputs
         return [port.from_raw(array) for port, array in zip(ports, row.arrays, strict=True)]
 
@@ -113,6 +135,37 @@ class Session:
         for done, row in enumerate(rows, 1):
             yield row
             self.progress(task, done, total)
+
+
+def features_of(graph: Graph) -> Tensor:
+    if not graph.front_end:
+        raise UsageError(
+            f"{graph.name} has no front end, so its inputs are its features: leave out "
+            "--features, or give the whole Edge Impulse export or microWakeWord manifest"
+        )
+    return graph.front_end.features
+
+
+def _interpreted(
+    graph: Graph, result: Result, real: list[np.ndarray], time: float | None, rows: int
+) -> Result:
+    """The result with what the model's front end reads in the real values of its outputs."""
+    if not (front_end := graph.front_end):
+        return result
+    outputs = dict(zip(graph.outputs, real, strict=True))
+    if front_end.kind != "image":
+        result = replace(result, time=math.nan if time is None else time)
+    if front_end.anomaly:
+        result = replace(result, anomaly=outputs[front_end.anomaly].item())
+    if front_end.detected:
+        end = (graph.inputs[0].size + (rows - 1) * front_end.stride) / front_end.rate
+        has_fired = result.ready and outputs[front_end.detected].any()
+        result = replace(result, detections=[end] if has_fired else [])
+    if (threshold := front_end.object_threshold) is not None:
+        scores, image = real[0].ravel().tolist(), graph.inputs[0].shape
+        found = find_objects(scores, real[0].shape, image, graph.labels, threshold)
+        result = replace(result, objects=[DetectedObject(*each) for each in found])
+    return result
 
 
 def as_inputs(graph: Graph, inputs: Source | Inputs, raw: bool) -> Inputs:

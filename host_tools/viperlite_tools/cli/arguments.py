@@ -112,6 +112,15 @@ def _reset(parser: Parser) -> None:
     )
 
 
+def _stride(parser: Parser) -> None:
+    parser.add_argument(
+        "--stride",
+        metavar="N",
+        help="from one window of a recording to the next: samples, or a time such as 250ms "
+        "(default: a quarter of the window)",
+    )
+
+
 def _inspect(parser: Parser) -> None:
     parser.add_argument("--board", metavar="B", help="such as pico or esp32 (default: all)")
 
@@ -130,6 +139,7 @@ def _run(parser: Parser) -> None:
         "inputs", metavar="INPUT", nargs="*", help="files or folders; - or none reads a pipe"
     )
     parser.add_argument("--dump", action="store_true", help="print every layer's tensors")
+    parser.add_argument("--features", action="store_true", help="add what the front end computes")
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, help="a .csv, .npz or .json")
 
 
@@ -162,16 +172,17 @@ _COMMANDS = {
     "inspect": ("show a model's layers, its arena and the boards that it fits",
                 _model, _inspect, _kernels, _json, _plot),
     "compile": ("write the files to copy to a board by any means",
-                _model, _compile, _name, _kernels),
+                _model, _compile, _name, _kernels, _stride),
     "convert": ("write a model as a plain .tflite", _model, _convert),
-    "flash": ("put a model and its runtime on the board", _model, _port, _name, _kernels),
+    "flash": ("put a model and its runtime on the board",
+              _model, _port, _name, _kernels, _stride),
     "run": ("run inputs through a model on the board",
-            _model, _run, _session, _reset, _input_options),
+            _model, _run, _session, _reset, _stride, _input_options),
     "verify": ("check every layer on the board against TFLite Micro",
-               _model, _verify, _session, _input_options),
+               _model, _verify, _session, _stride, _input_options),
     "bench": ("measure the time of each layer, and the heap", _model, _session, _json, _plot),
     "eval": ("measure accuracy on labelled data",
-             _model, _eval, _session, _reset, _json, _plot, _input_options),
+             _model, _eval, _session, _reset, _stride, _json, _plot, _input_options),
     "list": ("list the models on the board", _port, _json),
     "remove": ("remove models from the board", _remove, _port),
 }

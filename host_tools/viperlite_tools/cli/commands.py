@@ -14,6 +14,7 @@ from viperlite_tools.api.deployment import deployed_name
 from viperlite_tools.api.evaluation import check_labelled
 from viperlite_tools.api.golden import read_golden
 from viperlite_tools.api.plots import check_plot_format
+from viperlite_tools.api.session import features_of
 from viperlite_tools.checking import check
 from viperlite_tools.cli import reports
 from viperlite_tools.cli.bars import Bars
@@ -83,7 +84,12 @@ def flash(args: Namespace) -> None:
     print(
         f"flashed {name} to {board.port}: {len(done.sent)} files sent "
         f"({done.sent_bytes:,} bytes), {len(done.skipped)} unchanged. At the REPL:\n"
-        f"    import viperlite\n    m = viperlite.load({name!r})\n    m.predict(values)"
+        f"    import viperlite\n    m = viperlite.load({name!r})\n    "
+        + (
+            "if m.feed(samples): print(m.label, m.score)"
+            if graph.front_end
+            else "m.predict(values)"
+        )
     )
 
 
@@ -91,12 +97,16 @@ def run(args: Namespace) -> None:
     graph = _model(args)
     if not args.inputs and sys.stdin.isatty():
         raise UsageError("give one or more INPUT files, or pipe rows in")
+    if args.features:
+        features_of(graph)
     inputs = _inputs(args, graph)
     if args.output:
         check_format(args.output)
         check_destination(args.output, _files_read(args, inputs))
     with _session(args, graph) as session:
-        results = session.run(inputs, dump=args.dump, reset_each_row=args.reset_each_row)
+        results = session.run(
+            inputs, dump=args.dump, features=args.features, reset_each_row=args.reset_each_row
+        )
         with closing(_printed(args, graph, results)) as results:
             if args.output:
                 api.save_results(results, args.output)
@@ -196,7 +206,8 @@ def remove(args: Namespace) -> None:
 
 
 def _model(args: Namespace) -> Graph:
-    return api.open_model(args.model, labels=args.labels, ops=args.ops)
+    stride = getattr(args, "stride", None)
+    return api.open_model(args.model, labels=args.labels, ops=args.ops, stride=stride)
 
 
 def _inputs(args: Namespace, graph: Graph) -> api.Inputs:

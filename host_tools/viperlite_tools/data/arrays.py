@@ -54,12 +54,12 @@ def open_numpy(path: Path, wanted: str) -> Iterator[np.ndarray | Mapping[str, np
         raise DataError(f"{path} is damaged, or is not {wanted}") from None
 
 
-def read_numpy(path: Path, tensors: Sequence[Tensor]) -> Batch:
+def read_numpy(path: Path) -> np.ndarray | dict[str, np.ndarray]:
     with open_numpy(path, "arrays of numbers from numpy.save or numpy.savez") as loaded:
-        return to_batch(loaded, tensors, str(path))
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
 
 
-def read_json(path: Path, tensors: Sequence[Tensor]) -> Batch:
+def read_json(path: Path) -> Any:
     _check_size(path, path.stat().st_size, MAX_JSON_BYTES)
     try:
         content = json.loads(path.read_bytes())
@@ -73,7 +73,7 @@ def read_json(path: Path, tensors: Sequence[Tensor]) -> Batch:
         content = content.get("payload", content)  # as Edge Impulse Studio saves a sample
     if isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
         content = {key: [row.get(key) for row in content] for key in content[0]}
-    return to_batch(content, tensors, str(path))
+    return content
 
 
 def read_binary(path: Path, tensors: Sequence[Tensor], dtype: str | None = None) -> Batch:

@@ -41,8 +41,15 @@ def pixel_range(core: Tensor) -> tuple[float, float]:
     )
 
 
-def read_pixels(path: Path, tensor: Tensor, smooth: bool) -> np.ndarray:
-    """The picture as uint8, converted and stretched to the tensor, in the tensor's order."""
+def unpack_pixels(packed: np.ndarray, name: str) -> np.ndarray:
+    """Red, green and blue from 0xRRGGBB, which is how Edge Impulse Studio lists a picture."""
+    if not (is_pixel := (packed >= 0) & (packed <= 0xFFFFFF) & (packed % 1 == 0)).all():
+        raise DataError(f"{name}: {packed[~is_pixel][0]:g} is not a pixel of the form 0xRRGGBB")
+    return packed.astype(np.int64)[..., None] >> [16, 8, 0] & 255
+
+
+def read_pixels(path: Path, tensor: Tensor, smooth: bool, fit: str = "stretch") -> np.ndarray:
+    """The picture as uint8, converted and fitted to the tensor, in the tensor's order."""
     from PIL import Image, ImageOps
 
     try:
@@ -65,7 +72,8 @@ def read_pixels(path: Path, tensor: Tensor, smooth: bool) -> np.ndarray:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     resampling = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-    pixels = np.asarray(image.convert(_MODES[channels]).resize((width, height), resampling))
+    resize = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[fit]
+    pixels = np.asarray(resize(image.convert(_MODES[channels]), (width, height), resampling))
     return (pixels.transpose(2, 0, 1) if planar else pixels).reshape(tensor.shape)
 
 

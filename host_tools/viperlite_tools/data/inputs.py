@@ -12,7 +12,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from viperlite_tools.data import arrays, images
+from viperlite_tools.data import arrays, images, sound
+from viperlite_tools.data.recordings import Recordings, Window, random_samples
 from viperlite_tools.data.table import Table
 from viperlite_tools.data.values import core_input, is_quantized, real_range, to_raw
 from viperlite_tools.errors import DataError
@@ -24,6 +25,7 @@ Source = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
 _BINARY_SUFFIXES = (".bin", ".dat", ".raw")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SUFFIXES = (".npy", ".npz", ".json", ".f32", *_BINARY_SUFFIXES, *_TEXT_SUFFIXES, *images.SUFFIXES)
+_SUFFIXES += sound.SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Row:
     arrays: list[np.ndarray]  # in the types and shapes of the model file's inputs
     label: str | None = None
     saturated: int = 0  # how many values lay outside their input's range
+    time: float | None = None  # for a window of a recording: its start, in seconds
 
 
 class Inputs:
@@ -52,6 +55,11 @@ class Inputs:
         self.options = options or InputOptions()
         self._cores = [core_input(graph, tensor) for tensor in graph.inputs]
         self._sizes = [tensor.size for tensor in graph.inputs]
+        self._front_end = front_end = graph.front_end
+        self._is_image = bool(front_end and front_end.kind == "image")
+        self._recordings = (
+            Recordings(front_end, graph.inputs[0]) if front_end and not self._is_image else None
+        )
         self._count: int | None = None
         self._data = None if _paths(source) else source
         self.files = [entry for path in _paths(source) for entry in _expand(path)]
@@ -59,8 +67,7 @@ class Inputs:
 
     def __iter__(self) -> Iterator[Row]:
         if self._data is not None:
-            batch = arrays.to_batch(self._data, self._graph.inputs, "the input")
-            yield from self._batch_rows(batch, "input", self.options.raw)
+            yield from self._content_rows(self._data, "the input", "input")
         for path, label in self.files:
             try:
                 for row in self._file_rows(path):
@@ -82,17 +89,42 @@ class Inputs:
     def _file_rows(self, path: Path) -> Iterable[Row]:
         tensors, raw, name = self._graph.inputs, self.options.raw, str(path)
         suffix = path.suffix.lower()
+        if suffix in sound.SUFFIXES:
+            if not self._recordings:
+                raise DataError(
+                    f"{path} is a sound, and the model takes {tensors[0]}, not samples. Give a "
+                    "model with its front end: a whole Edge Impulse export, or a manifest"
+                )
+            return map(self._window_row, self._recordings.from_sound(path))
         if suffix in images.SUFFIXES:
             return [self._image_row(path)]
         if suffix in (".npy", ".npz"):
-            return self._batch_rows(arrays.read_numpy(path, tensors), name, raw)
+            return self._content_rows(arrays.read_numpy(path), name, name)
         if suffix == ".json":
-            return self._batch_rows(arrays.read_json(path, tensors), name, raw)
+            return self._content_rows(arrays.read_json(path), name, name)
         if suffix == ".f32":
             return self._batch_rows(arrays.read_binary(path, tensors, "float32"), name, raw)
         if suffix in _BINARY_SUFFIXES and not (suffix == ".dat" and arrays.is_text(path)):
             return self._binary_rows(path)
         return self._text_rows(path)
+
+    def _content_rows(self, content: Any, name: str, source: str) -> Iterator[Row]:
+        if self._recordings and (windows := self._recordings.from_content(content, source)):
+            return map(self._window_row, windows)
+        batch = arrays.to_batch(content, self._graph.inputs, name)
+        return self._batch_rows(batch, source, self.options.raw)
+
+    def _window_row(self, window: Window) -> Row:
+        assert self._front_end
+        time, axes = window.start / self._front_end.rate, len(self._front_end.axes)
+        row = self._row(
+            f"{window.name} at {time:.3f} s",
+            [window.values],
+            self.options.raw,
+            lambda value: f"{window.name}, sample {window.start + value // axes + 1}",
+            window.label,
+        )
+        return replace(row, time=time)
 
     def _binary_rows(self, path: Path) -> Iterator[Row]:
         tensors = self._graph.inputs
@@ -118,6 +150,10 @@ class Inputs:
         if len(self._graph.inputs) != 1:
             raise DataError(f"{path} is one image, and the model has {len(self._sizes)} inputs")
         tensor, raw = self._graph.inputs[0], self.options.raw
+        if self._front_end and self._is_image:
+            return Row(str(path), [images.read_pixels(path, tensor, True, self._front_end.fit)])
+        if self._recordings:
+            raise DataError(f"{path} is an image, and the model takes a recording")
         # Blending would mix up bytes that are signed.
         pixels = images.read_pixels(path, tensor, smooth=not raw)
         if raw:
@@ -136,14 +172,20 @@ class Inputs:
 
     def _table_rows(self, stream: TextIO, name: str) -> Iterator[Row]:
         options, width = self.options, sum(self._sizes)
-        table = Table(stream, name, width, options.label_column, options.ignored_columns)
-        if len(table.names) != width:
+        hoped = self._recordings.axis_count if self._recordings else width
+        table = Table(stream, name, hoped, options.label_column, options.ignored_columns)
+        if self._recordings:
+            yield from map(self._window_row, self._recordings.from_table(table))
+            return
+        is_packed = self._is_image and 3 * len(table.names) == width
+        if len(table.names) != width and not is_packed:
             yield self._whole_table_row(table, name)
             return
         for record in table:
+            source, values = f"{name}:{record.line}", record.values
             yield self._row(
-                f"{name}:{record.line}",
-                self._split(record.values),
+                source,
+                [images.unpack_pixels(values, source)] if is_packed else self._split(values),
                 options.raw,
                 lambda value, line=record.line: table.locate(line, value),
                 record.label,
@@ -204,6 +246,8 @@ def random_rows(graph: Graph, count: int, seed: int = 0) -> list[Row]:
 
     def draw(tensor: Tensor) -> np.ndarray:
         core = core_input(graph, tensor)
+        if graph.front_end and graph.front_end.kind != "image":
+            return to_raw(tensor, random_samples(graph.front_end, tensor, generator))
         if is_quantized(core) or tensor.dtype in ("int8", "uint8", "int16", "bool"):
             return to_raw(tensor, generator.uniform(*real_range(core), tensor.shape))
         if np.dtype(tensor.dtype).kind == "f":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,22 @@ class LayerValues:
     outputs: list[np.ndarray | None]
 
 
+class DetectedObject(NamedTuple):
+    """In pixels of the model's input, from its top left."""
+
+    label: str
+    x: int
+    y: int
+    width: int
+    height: int
+    score: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.label} ({self.score:.3f}) at {self.x},{self.y} size {self.width}x{self.height}"
+        )
+
+
 @dataclass(frozen=True)
 class Result:
     """What one row gave."""
@@ -35,6 +51,12 @@ class Result:
     prediction: Prediction | None = None  # for a classifier
     layers: Sequence[LayerValues] = ()  # for a dump
     saturated: int = 0  # input values that lay outside the model's range
+    # The rest is for models with a front end.
+    time: float | None = None  # the start of a recording's window, in seconds
+    features: np.ndarray | None = None  # where they were asked for
+    anomaly: float | None = None
+    objects: Sequence[DetectedObject] | None = None  # for FOMO
+    detections: Sequence[float] | None = None  # for a wake word: when it fired, if in this row
 
     @property
     def output(self) -> np.ndarray:
@@ -44,8 +66,21 @@ class Result:
         if not self.ready:
             return f"{self.source}: not ready"
         parts = [str(self.prediction)] if self.prediction else []
-        parts += [f"[{_numbers(output)}]" for output in self.outputs]
-        return f"{self.source}: {'  '.join(parts)}"
+        outputs = self.outputs
+        if self.anomaly is not None:
+            parts.append(f"anomaly {self.anomaly:.3f}")
+            outputs = outputs[:-1]
+        if self.objects is not None:
+            parts.append("; ".join(map(str, self.objects)) or "nothing found")
+        else:
+            parts += [f"[{_numbers(output)}]" for output in outputs]
+        line = f"{self.source}: {'  '.join(parts)}"
+        return line if self.features is None else f"{line}\n  features: {_numbers(self.features)}"
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """The values beside the outputs that have the same shape in every row, by saved name."""
+        values = {"time": self.time, "anomaly": self.anomaly, "features": self.features}
+        return {name: np.asarray(value) for name, value in values.items() if value is not None}
 
 
 def dump_lines(result: Result) -> Iterator[str]:
@@ -104,6 +139,11 @@ class _CsvWriter:
         for number, output in enumerate(result.outputs):
             for index, value in enumerate(output.flat):
                 cells[f"output_{number}_{index}"] = str(value) if result.ready else ""
+        for name, values in result.extras().items():
+            for index, value in enumerate(values.flat):
+                cells[f"{name}_{index}" if values.ndim else name] = str(value)
+        if (found := result.detections if result.objects is None else result.objects) is not None:
+            cells["detections"] = _as_text("; ".join(map(str, found)))
         if not self._has_header:
             self._rows.writerow(cells)
             self._has_header = True
@@ -128,6 +168,11 @@ class _JsonWriter:
         for number, output in enumerate(result.outputs):
             values = np.ma.masked_invalid(output)  # null, since JSON has no NaN
             row[f"output_{number}"] = values.tolist() if result.ready else None
+        row |= {name: np.ma.masked_invalid(x).tolist() for name, x in result.extras().items()}
+        if result.objects is not None:
+            row["detections"] = [found._asdict() for found in result.objects]
+        elif result.detections is not None:
+            row["detections"] = result.detections
         self._file.write(self._before_row + json.dumps(row))
         self._before_row = ",\n"
 
@@ -139,11 +184,21 @@ class _NpzWriter:
         self._path = path
         self._spool: BinaryIO = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._row = np.dtype([])
+        self._rows = 0
+        self._detections: list[float] | None = None
+        self._objects: list[tuple[Any, ...]] | None = None
         stack.callback(self._finish)
 
     def write(self, result: Result) -> None:
         arrays = {f"output_{number}": output for number, output in enumerate(result.outputs)}
-        arrays["ready"] = np.array(result.ready)
+        arrays |= {"ready": np.array(result.ready)} | result.extras()
+        if result.detections is not None:
+            self._detections = self._detections or []
+            self._detections += result.detections
+        if result.objects is not None:
+            self._objects = self._objects or []
+            self._objects += [(self._rows, *found) for found in result.objects]
+        self._rows += 1
         self._row = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()])
         self._spool.write(b"".join(array.tobytes() for array in arrays.values()))
 
@@ -151,6 +206,13 @@ class _NpzWriter:
         self._spool.flush()
         rows = np.memmap(self._spool, self._row, mode="r")
         arrays: dict[str, Any] = {name: rows[name] for name in self._row.names or ()}
+        if self._detections is not None:
+            arrays["detections"] = np.array(self._detections, float)
+        if self._objects is not None:
+            longest = max((len(found[1]) for found in self._objects), default=1)
+            types = ("i4", f"U{longest}", "i4", "i4", "i4", "i4", "f4")
+            fields = list(zip(("row", *DetectedObject._fields), types, strict=True))
+            arrays["detections"] = np.array(self._objects, fields)
         with self._path.open("wb") as file:
             np.savez(file, **arrays)
 

@@ -89,8 +89,13 @@ class Remote:
         ready, outputs = self._run(frame.INVOKE, b"", self.compiled.layers, places)
         return ready, [output or b"" for output in outputs]
 
-    def trace(self, inputs: Sequence[bytes], with_inputs: bool = True) -> Trace:
-        """One run, a layer at a time. Inputs are read first: an output may overwrite them."""
+    def trace(
+        self, inputs: Sequence[bytes], with_inputs: bool = True, only: Tensor | None = None
+    ) -> Trace:
+        """One run, a layer at a time. Inputs are read first: an output may overwrite them.
+
+        With `only`, no layer's output is read but that one.
+        """
         self._write_inputs(inputs)
         layers, ready = [], True
         for index, layer in enumerate(self.compiled.layers):
@@ -100,7 +105,9 @@ class Remote:
                 for place in self._places(operator.inputs)
             ]
             argument = struct.pack("<I", index)
-            places = self._places(operator.outputs)
+            places = [
+                self.compiled.place(y) if only in (None, y) else None for y in operator.outputs
+            ]
             ready, after = self._run(frame.RUN_LAYER, argument, [layer], places)
             layers.append(LayerTrace(index, operator, before, after))
             if not ready:

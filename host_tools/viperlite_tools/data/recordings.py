@@ -1,0 +1,199 @@
+"""Recordings of any length, cut into the windows that a model with a front end takes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viperlite_tools.data import sound
+from viperlite_tools.data.table import Record, Table
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import FrontEnd, Tensor
+
+RATE_TOLERANCE = 0.02
+_TICKS_IN_A_SECOND = (1000, 1, 10**6, 10**9)  # what timestamps may count; Studio's is the first
+
+
+@dataclass(frozen=True)
+class Window:
+    name: str  # of its recording
+    start: int  # in samples
+    values: np.ndarray
+    label: str | None = None
+
+
+class Recordings:
+    def __init__(self, front_end: FrontEnd, samples: Tensor) -> None:
+        self._front_end = front_end
+        self._size = samples.size
+        self.axis_count = len(front_end.axes)
+        self._length = samples.size // self.axis_count
+
+    def from_sound(self, path: Path) -> Iterator[Window]:
+        if self.axis_count != 1:
+            raise DataError(f"{path} is a sound, and {self._wanted_axes()}")
+        rate, stride = round(self._front_end.rate), self._front_end.stride
+        windows = sound.read_windows(path, rate, self._length, stride, self._length)
+        return (Window(str(path), n * stride, values) for n, values in enumerate(windows))
+
+    def from_table(self, table: Table) -> Iterator[Window]:
+        """A sample on each line, or on each line a whole recording, as Studio's raw features."""
+        width = len(table.names)
+        is_long = width > self.axis_count and width >= self._size
+        if not is_long and (width < 4 * self.axis_count or any(table.names)):
+            columns = self._columns(table.name, table.names)
+            yield from self._slide(table.name, table, columns)
+            return
+        for record in table:
+            name = f"{table.name}:{record.line}"
+            yield from self._cut(name, record.values, record.label)
+
+    def from_content(self, content: Any, name: str) -> Iterator[Window] | None:
+        """The windows of Studio's JSON or of an array of samples. None for rows of windows."""
+        if not isinstance(content, Mapping):
+            return self._from_array(content, name)
+        if "values" in content and ("interval_ms" in content or "sensors" in content):
+            return self._from_studio(content, name)
+        return self._from_array(next(iter(content.values())), name) if len(content) == 1 else None
+
+    def _from_array(self, content: Any, name: str) -> Iterator[Window] | None:
+        try:
+            array = np.asarray(content)
+        except ValueError:
+            return None
+        is_samples = array.ndim == 1 or (array.ndim == 2 and array.shape[1] != self._size)
+        if array.dtype.kind not in "iuf" or not is_samples:
+            return None
+        if array.ndim == 2:
+            self._columns(name, [""] * array.shape[1])
+        return self._cut(name, array)
+
+    def _from_studio(self, payload: Mapping[str, Any], name: str) -> Iterator[Window]:
+        try:
+            values = np.array(payload["values"], float)
+            values = values.reshape(len(values), -1) if values.size else np.zeros((0, 0))
+            names = [str(sensor["name"]) for sensor in payload.get("sensors", ())]
+            rate = 1000 / float(payload.get("interval_ms", 1000 / self._front_end.rate))
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            raise DataError(
+                f"{name} is not a sample as Studio saves it: `values` should be rows of numbers, "
+                "`sensors` should name them, and `interval_ms` should be above 0"
+            ) from None
+        if not values.size:
+            raise self._too_short(name, 0)
+        if names and len(names) != values.shape[1]:
+            raise DataError(
+                f"{name} names {len(names)} sensors, and has {values.shape[1]} values a row"
+            )
+        columns = self._columns(name, names or [""] * values.shape[1])
+        if not abs(rate / self._front_end.rate - 1) <= RATE_TOLERANCE:
+            raise self._wrong_rate(name, rate)
+        return self._cut(name, values[:, columns])
+
+    def _cut(self, name: str, values: np.ndarray, label: str | None = None) -> Iterator[Window]:
+        if values.size % self.axis_count:
+            raise DataError(
+                f"{name} has {values.size} values, which are no whole number of samples: "
+                f"{self._wanted_axes()}, and {self._size} values to a window"
+            )
+        samples = values.reshape(-1, self.axis_count)
+        if len(samples) < self._length:
+            raise self._too_short(name, len(samples))
+        for start in range(0, len(samples) - self._length + 1, self._front_end.stride):
+            yield Window(name, start, samples[start : start + self._length], label)
+
+    def _slide(self, name: str, records: Iterable[Record], columns: list[int]) -> Iterator[Window]:
+        """Holds one window only, so a live source gives each as it is complete."""
+        recent: deque[Record] = deque(maxlen=self._length)
+        for start, record in enumerate(records, 1 - self._length):
+            recent.append(record)
+            if start >= 0 and start % self._front_end.stride == 0:
+                self._check_times(name, recent)
+                [(label, _)] = Counter(each.label for each in recent).most_common(1)
+                values = np.array([each.values for each in recent])[:, columns]
+                yield Window(name, start, values, label)
+        if len(recent) < self._length:
+            self._check_times(name, recent)
+            raise self._too_short(name, len(recent))
+
+    def _check_times(self, name: str, records: Sequence[Record]) -> None:
+        first, last, steps = records[0], records[-1], len(records) - 1
+        if first.time is None or last.time is None or steps == 0:
+            return
+        span, rate = last.time - first.time, self._front_end.rate
+        slack = max(RATE_TOLERANCE * steps, 0.5)  # in samples: a short window has jitter too
+        if all(abs(span / ticks * rate - steps) > slack for ticks in _TICKS_IN_A_SECOND):
+            where = f"{name}, from line {first.line} to {last.line},"
+            if span <= 0:
+                raise DataError(f"{where} does not go forward in time. Give each recording a file")
+            rates = [steps * ticks / span for ticks in _TICKS_IN_A_SECOND]
+            raise self._wrong_rate(where, min(rates, key=lambda found: abs(np.log(found / rate))))
+
+    def _columns(self, name: str, found: Sequence[str]) -> list[int]:
+        """Where each of the model's axes is: by name where both sides have names."""
+        wanted = self._front_end.axes
+        if all(wanted) and all(each and not each.isdecimal() for each in found):
+            matches = [_matches(axis, found) for axis in wanted]
+            columns = [match[0] for match in matches if len(match) == 1]
+        else:
+            columns = list(range(len(found)))
+        if len(set(columns)) != len(wanted):
+            raise DataError(
+                f"{name} has {_describe(found)}, and {self._wanted_axes()}. "
+                "Record those, or if they are the same, give the columns the model's names"
+            )
+        return columns
+
+    def _wanted_axes(self) -> str:
+        return f"the model takes {_describe(self._front_end.axes)}"
+
+    def _wrong_rate(self, where: str, rate: float) -> DataError:
+        wanted = self._front_end.rate
+        return DataError(
+            f"{where} is sampled at {rate:.5g} Hz, and the model takes {wanted:g} Hz. "
+            f"Record a sample every {1000 / wanted:.4g} ms, with no gaps, or resample it"
+        )
+
+    def _too_short(self, name: str, count: int) -> DataError:
+        return DataError(
+            f"{name} has {count} samples, and one window takes {self._length} "
+            f"({self._length / self._front_end.rate:.4g} s). Use a longer recording"
+        )
+
+
+def random_samples(
+    front_end: FrontEnd, tensor: Tensor, generator: np.random.Generator
+) -> np.ndarray:
+    """A window like a sensor's or a microphone's: a few tones over noise, at any loudness."""
+    axes = len(front_end.axes)
+    time = np.arange(tensor.size // axes)[:, None, None]
+    pitches = 10 ** generator.uniform(-1.5, 0.4, (axes, 3))
+    tones = np.sin(time * pitches + generator.uniform(0, 6, (axes, 3))).sum(axis=2)
+    wave = tones + generator.normal(0, 0.3, tones.shape) + generator.normal(0, 1, axes)
+    loudness = 10 ** generator.uniform(*((1.5, 3.7) if front_end.kind == "audio" else (-0.5, 1)))
+    return (loudness * wave).reshape(tensor.shape)
+
+
+def _describe(axes: Sequence[str]) -> str:
+    count = f"{len(axes)} ax{'i' if len(axes) == 1 else 'e'}s"
+    return f"{count} ({', '.join(axes[:12])})" if all(axes) else count
+
+
+def _matches(axis: str, columns: Sequence[str]) -> list[int]:
+    """The columns with an axis's name, or else a longer or shorter form: ax, accX, accel_x."""
+    axis, *names = (re.sub(r"[(\[].*|[\W_]", "", name).casefold() for name in (axis, *columns))
+
+    def abbreviates(short: str, long: str) -> bool:
+        letters = iter(long)
+        return short[-1:] == long[-1:] and all(letter in letters for letter in short)
+
+    same = [i for i, name in enumerate(names) if name == axis]
+    return same or [
+        i for i, name in enumerate(names) if abbreviates(name, axis) or abbreviates(axis, name)
+    ]
