@@ -37,11 +37,18 @@ class Verification:
         if self.problem:
             return f"FAILED: the board differs from {self.reference}\n  {self.problem}"
         is_float = any(t.dtype == "float32" for op in self.checked for t in op.outputs)
+        layers = (
+            "1 layer matches" if len(self.checked) == 1 else f"{len(self.checked)} layers match"
+        )
         lines = [
-            f"{'OK' if self.passed else 'NOT VERIFIED'}: {len(self.checked)} layers match "
+            f"{'OK' if self.passed else 'NOT VERIFIED'}: {layers} "
             f"{self.reference} on {self.rows} row{'s' * (self.rows != 1)}"
             + (" (integers exactly, floats within tolerance)" if is_float else "")
         ]
+        if own := [str(op.index) for op in self.checked if op.reference]:
+            lines.append(
+                f"  not in TFLite Micro; checked by reference functions: {', '.join(own)}"
+            )
         if self.fused:
             numbers = ", ".join(str(op.index) for op in self.fused)
             lines.append(f"  fused away, and checked through the layers after them: {numbers}")
