@@ -7,6 +7,7 @@ from collections import defaultdict
 from viperlite_tools.errors import ModelError
 from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.ops import lowerings
+from viperlite_tools.ops.audio.logarithm import float_features
 from viperlite_tools.ops.registry import Lowering, Problem, signature_of
 from viperlite_tools.variables import Variables
 
@@ -36,7 +37,9 @@ def check(graph: Graph) -> None:
     # Layers with the same problem share an entry, so that a long model gives a short message.
     layers = defaultdict(list)
     of_variables = {problem.operator: problem for problem in Variables(graph).problems[::-1]}
-    for problem in filter(None, (_problem(op) or of_variables.get(op) for op in graph.operators)):
+    of_audio = {problem.operator: problem for problem in float_features(graph)}
+    problems = (of_audio.get(op) or _problem(op) or of_variables.get(op) for op in graph.operators)
+    for problem in filter(None, problems):
         op = problem.operator
         layers[op.kind, problem.finding, problem.rule, problem.fix].append(str(op.index))
     entries = [

@@ -1,6 +1,9 @@
 """Time and memory of one invocation on a board."""
 
+import itertools
+import math
 from dataclasses import dataclass
+from statistics import fmean
 
 from viperlite_tools.api.session import Session
 from viperlite_tools.data.inputs import random_rows
@@ -28,6 +31,7 @@ class Benchmark:
     unit: str  # of every time here: "us", "cycles" or "instructions"
     total: float  # one invoke()
     milliseconds: float | None  # the same, with cycles at 125 MHz; None for instructions
+    per_second_of_audio: float | None  # front end and network, for a model that takes PCM
     load_time: float
     ready: bool  # whether the timed run reached the last layer
     macs: int
@@ -62,6 +66,7 @@ def bench(session: Session) -> Benchmark:
         unit=measured.unit,
         total=measured.total,
         milliseconds=measured.total / per_millisecond if per_millisecond else None,
+        per_second_of_audio=_per_second_of_audio(session, measured.total),
         load_time=measured.load_time,
         ready=measured.ready,
         macs=compiled.macs,
@@ -75,3 +80,22 @@ def bench(session: Session) -> Benchmark:
             for layer, time in zip(compiled.layers, measured.layers, strict=True)
         ],
     )
+
+
+def _per_second_of_audio(session: Session, one_run: float) -> float | None:
+    """A stream's hops differ in cost, so those from one result to a later one are all timed."""
+    front_end = session.graph.front_end
+    if front_end is None or front_end.kind != "audio":
+        return None
+    hops_per_second = front_end.rate / front_end.stride
+    if not front_end.streaming:
+        return one_run * hops_per_second
+    noise = itertools.cycle(random_rows(session.graph, math.ceil(hops_per_second)))
+    hops = (session.remote.time_invoke(session.encode(row)) for row in noise)
+    while not next(hops)[0]:
+        pass
+    times, ready = [], False
+    while not ready or len(times) < hops_per_second:
+        ready, time = next(hops)
+        times.append(time)
+    return fmean(times) * hops_per_second

@@ -113,6 +113,11 @@ def _benchmark(report: Benchmark) -> Iterator[str]:
         f"heap      {report.heap_bytes:,} bytes, of which the arena is {report.arena_bytes:,}",
         f"flash     {report.flash_bytes_read:,} bytes read in each invoke()",
     ]
+    if (cost := report.per_second_of_audio) is not None:
+        line = f"audio     {cost:,.0f} {report.unit} for each second"
+        if report.milliseconds:
+            line += f", {cost / report.total * report.milliseconds / 1000:.0%} of one core"
+        lines.insert(1, line)
     yield "\n".join(lines)
 
 
