@@ -64,9 +64,13 @@ def kernel_source(kernel: Kernel, target: Target) -> str:
         return kernel.source
     path = f"viperlite.kernels.{kernel.name}"
     if not kernel.is_assembler:
-        return ast.unparse(link(path, target.word_bits, dict(kernel.parameters)))
-    assert target.thumb, f"assembler would crash {target.arch}"
-    return assemble(importlib.import_module(path).run, kernel.record, dict(kernel.parameters))
+        source = ast.unparse(link(path, target.word_bits, dict(kernel.parameters)))
+    else:
+        source = assemble(
+            importlib.import_module(path).run, kernel.record, dict(kernel.parameters)
+        )
+    assert target.thumb or "asm_thumb" not in source, f"assembler would crash {target.arch}"
+    return source
 
 
 @functools.cache

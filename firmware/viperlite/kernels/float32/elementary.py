@@ -27,7 +27,9 @@ SQRT2_Q23 = 11863283
 @inline
 def multiply_q30(a: int, b: int) -> int:
     """a * b / 2**30, less up to 3."""
-    return ((a & 0x7FFF) * (b >> 15) >> 15) + ((b & 0x7FFF) * (a >> 15) >> 15) + (a >> 15) * (b >> 15)
+    return (
+        ((a & 0x7FFF) * (b >> 15) >> 15) + ((b & 0x7FFF) * (a >> 15) >> 15) + (a >> 15) * (b >> 15)
+    )
 
 
 @inline

@@ -74,12 +74,10 @@ def is_less(a: int, b: int) -> bool:
 
 @inline
 def limit(x: int, low: int, high: int) -> int:
-    """x, kept between two floats. NaN stays NaN."""
-    place = rank(x)
-    if place < rank(low):
-        if place >= 0 - infinity():
-            x = low
-    elif place > rank(high) and place <= infinity():
+    """x, kept between two floats that are on either side of 0. NaN stays NaN."""
+    if sign_bit(x):
+        high = low
+    if absolute(x) > absolute(high) and absolute(x) <= infinity():
         x = high
     return x
 

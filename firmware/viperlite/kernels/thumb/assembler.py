@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from viperlite.language import Record
 
@@ -218,6 +218,14 @@ def _first_out_of_range(lines: list[str | _Branch]) -> int | None:
     return None
 
 
+def called_from_viper(function: Callable[[Thumb, Any], None]) -> Callable[[int], None]:
+    """Mark assembler that a viper kernel imports, and calls with `int(record) >> 2`.
+
+    Counted in words, an address is a small integer, so that the call does not allocate.
+    """
+    return cast(Any, function)
+
+
 def assemble(run: Callable[..., None], record: type[Record], parameters: dict[str, Any]) -> str:
     """The source of an `asm_thumb` function. To `run`, each field of its record is a stack slot."""
     fields = record.fields()
@@ -226,6 +234,8 @@ def assemble(run: Callable[..., None], record: type[Record], parameters: dict[st
     body, a.lines = a.lines, []
 
     pointer, value, saved = LOW[0], LOW[1], LOW[4:]
+    if run.__name__ != "run":  # called from viper
+        a.lsls(pointer, pointer, 2)
     for low, high in zip(saved, _CALLERS_OWN):
         a.mov(low, high)
     a.lines.append("push({r4, r5, r6, r7})")
@@ -242,4 +252,4 @@ def assemble(run: Callable[..., None], record: type[Record], parameters: dict[st
     for low, high in zip(saved, _CALLERS_OWN):
         a.mov(high, low)
     a.mov(pointer, 0)  # the result: a large number would be boxed on the heap
-    return "\n    ".join(["@micropython.asm_thumb\ndef run(r0):", *a.text()]) + "\n"
+    return "\n    ".join([f"@micropython.asm_thumb\ndef {run.__name__}(r0):", *a.text()]) + "\n"

@@ -12,7 +12,6 @@ from viperlite_tools.ops.shared.recurrent import (
     LSTM_RULES,
     Lstm,
     all_float,
-
     fetch_row,
 )
 from viperlite_tools.program import Address, Program, slices

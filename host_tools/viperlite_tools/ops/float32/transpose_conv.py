@@ -10,7 +10,13 @@ import numpy as np
 
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import conv_2d, rules
-from viperlite_tools.ops.float32.weighted import Filters, Strides, new_scratch, short_windows, weigh
+from viperlite_tools.ops.float32.weighted import (
+    Filters,
+    Strides,
+    new_scratch,
+    short_windows,
+    weigh,
+)
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared import windows
 from viperlite_tools.ops.shared.requantization import WEIGHTED_OPTIONS
@@ -47,13 +53,22 @@ def lower(op: Operator, program: Program) -> None:
     for (top, rows, row_taps), (left, columns, column_taps) in itertools.product(
         _places(mirror.rows), _places(mirror.columns)
     ):
-        window = Window(rows, columns, mirror.output_pixel_bytes, mirror.columns.stride * pixel_bytes)
+        window = Window(
+            rows, columns, mirror.output_pixel_bytes, mirror.columns.stride * pixel_bytes
+        )
         filters = Filters.of(op, weights[np.ix_(row_taps, column_taps)].reshape(-1, depth, count))
         gap = mirror.rows.stride * row_bytes - columns.outputs * window.output_pixel_bytes
         for batch in range(mirror.batches):
             src = program.address(x) + batch * window.image_bytes
-            dst = program.address(y) + batch * mirror.image_bytes + top * row_bytes + left * pixel_bytes
-            weigh(program, filters, window, src, dst, strides=Strides(row_gap=gap), scratch=scratch)
+            dst = (
+                program.address(y)
+                + batch * mirror.image_bytes
+                + top * row_bytes
+                + left * pixel_bytes
+            )
+            weigh(
+                program, filters, window, src, dst, strides=Strides(row_gap=gap), scratch=scratch
+            )
 
 
 def _places(mirror: Axis) -> Iterator[tuple[int, Axis, list[int]]]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from viperlite.kernels.float32.weighted import (
+from viperlite.kernels.float32.sums import (
     DISTANCE_BITS,
     MAX_DISTANCE,
+    STATUS_BYTES,
     SUM_BYTES,
     WEIGHT_EXPONENT,
 )
@@ -118,7 +119,7 @@ def weigh(
             for pixels in slices(window.pixels, cycles):
                 gaps = pixels.start // window.columns.outputs * strides.row_gap
                 program.step(
-                    kernel("float32.weighted"),
+                    kernel("float32.weighted", thumb=program.target.thumb),
                     cycles=len(pixels) * cycles,
                     src=src + batch * window.image_bytes + tile.channels.start * strides.channel,
                     dst=dst
@@ -126,8 +127,8 @@ def weigh(
                     + tile.filters.start * strides.filter,
                     weights=weights,
                     bias=tile_bias,
-                    largest=scratch,
-                    sums=scratch + FLOAT_BYTES,
+                    status=scratch,
+                    sums=scratch + STATUS_BYTES,
                     filters=len(tile.filters),
                     channels=len(tile.channels),
                     channel_step=strides.channel,
@@ -137,7 +138,7 @@ def weigh(
                     dst_gap=strides.row_gap,
                     first=first,
                     resume=resume or not tile.starts,
-                    packed=packed,
+                    exact=not packed,
                     trusted_bits=_trusted_bits(depth),
                     **activation_bounds(filters.activation if tile.finishes else None),
                     **window.fields(pixels),
@@ -147,7 +148,7 @@ def weigh(
 
 def new_scratch(program: Program, filters: int) -> Address:
     """What `weigh` needs for this many filters. Several calls can share it."""
-    return program.scratch(FLOAT_BYTES + SUM_BYTES * min(filters, BLOCK_WORDS // 2))
+    return program.scratch(STATUS_BYTES + SUM_BYTES * min(filters, BLOCK_WORDS // 2))
 
 
 def _tiles(filters: Filters) -> list[_Tile]:
