@@ -24,7 +24,7 @@ def frozen(rng, x):
 
 
 def operands(rng, dtype):
-    """Two tensors that broadcast, of which one may be a constant, and the shape of their result."""
+    """Two tensors that broadcast, of which one may be a constant, and their result's shape."""
     whole = pick(rng, shape(rng), shape(rng), (2, 61))
     shapes = [
         pick(
@@ -100,6 +100,12 @@ def logistic(rng):
     return operator(kind, [x], tensor(x.shape, "int8", scale, offset))
 
 
+def logistic_int16(rng):
+    power = pick(rng, -12, -11, -12.0005, rng.uniform(-14, -9), rng.uniform(-28, 2))
+    x, y = (tensor((2, 70), "int16", 2.0**each) for each in (power, -15))
+    return operator(pick(rng, "LOGISTIC", "TANH"), [x], y)
+
+
 def quantize(rng):
     source, target = pick(
         rng,
@@ -127,7 +133,7 @@ def reduction(rng):
     x = quantized(rng, rng.integers(1, 6, rng.integers(1, 5)), dtype)
     axes = rng.integers(-len(x.shape), len(x.shape), rng.integers(1, 4))
     keep = pick(rng, False, True)
-    whole = np.empty(x.shape).any(tuple(set(axes % len(x.shape))), keepdims=keep).shape
+    whole = np.zeros(x.shape).any(tuple(set(axes % len(x.shape))), keepdims=keep).shape
     gain = pick(rng, 1, *[2 ** rng.uniform(-2, 3)] * 2, 2 ** rng.uniform(-6, 33))
     y = quantized(rng, whole, dtype, x.scale * gain)
     if kind.startswith("REDUCE"):
@@ -159,5 +165,5 @@ def transpose_conv(rng):
 
 MAKERS = [
     *(add, mul, extremum, int32_arithmetic, prelu, activation, logistic, quantize, cast),
-    *(reduction, arg_extreme, transpose_conv),
+    *(logistic_int16, reduction, arg_extreme, transpose_conv),
 ]

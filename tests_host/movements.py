@@ -98,11 +98,11 @@ def strided_slice(rng):
             bounds.append((rng.integers(-length, length), 0, 1))
             masks["shrink_axis_mask"] |= 1 << axis
             continue
-        count = 0
-        while not count:
+        while True:
             begin, end = (pick(rng, None, rng.integers(-length - 2, length + 2)) for _ in range(2))
             stride = pick(rng, 1, 1, 1, 2, -1, -3)
-            count = len(range(length)[begin:end:stride])
+            if count := len(range(length)[begin:end:stride]):
+                break
         bounds.append((begin or 0, end or 0, stride))
         shape.append(count)
         masks["begin_mask"] |= (begin is None) << axis

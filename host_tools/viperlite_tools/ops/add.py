@@ -15,8 +15,8 @@ from viperlite_tools.ops.shared.scales import symmetric_int16
 from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.program import Program
 
-CYCLES = 250
-THUMB_CYCLES = 62
+CYCLES = 305
+THUMB_CYCLES = 70
 FRACTION_BITS = {"int8": INT8_FRACTION_BITS, "int16": INT16_FRACTION_BITS}
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 from viperlite_tools.graph import Operator
+from viperlite_tools.limits import MAX_RANK
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.copying import TYPES, copy, share_or_copy
 from viperlite_tools.ops.shared.selection import gives_outputs
@@ -24,6 +25,8 @@ def _joined(op: Operator) -> np.ndarray:
     """An array in the shape that the inputs make together."""
     if sum(x.size for x in op.inputs) != op.output.size:
         raise ValueError(f"they do not add up to {op.output}")
+    if abs(op.options["axis"]) > MAX_RANK:  # NumPy takes -2**31 to mean all axes
+        raise ValueError(f"the axis is {op.options['axis']}")
     join = np.stack if op.kind == "PACK" else np.concatenate
     return join([np.empty(x.shape, np.uint8) for x in op.inputs], op.options["axis"])
 

@@ -1,7 +1,10 @@
 """LOGISTIC and TANH, which are one curve at two scales."""
 
+import math
+
 import numpy as np
 
+from viperlite_tools.build import kernel
 from viperlite_tools.fixed_point import (
     exp_of_negative,
     multiply_q31,
@@ -12,11 +15,14 @@ from viperlite_tools.fixed_point import (
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared import sigmoid
 from viperlite_tools.ops.shared.lookup import look_up
-from viperlite_tools.program import Program
+from viperlite_tools.ops.shared.scales import symmetric_int16
+from viperlite_tools.program import Program, slices
 
 INTEGER_BITS = 4  # of an int8 input, as TFLM rescales it
 ONE = 2**31 - 1
+INT16_CYCLES = 165
 
 
 def full_range(op: Operator) -> str | None:
@@ -56,6 +62,35 @@ def lower_int8(op: Operator, program: Program) -> None:
         return np.select([values <= -radius, values >= radius], [-128, 127], inner + y.zero_point)
 
     look_up(program, x, y, table)
+
+
+@lowering("LOGISTIC TANH", "int16 -> int16", rules=(*RULES, symmetric_int16))
+def lower_int16(op: Operator, program: Program) -> None:
+    x, y, is_tanh = op.inputs[0], op.output, op.kind == "TANH"
+    multiplier, shift = _to_table_steps(x.scale, is_tanh)
+    program.overwrite(y, x)
+    for part in slices(x.size, INT16_CYCLES):
+        program.step(
+            kernel("logistic", is_tanh=is_tanh),
+            cycles=len(part) * INT16_CYCLES,
+            src=program.address(x) + 2 * part.start,
+            dst=program.address(y) + 2 * part.start,
+            table=sigmoid.TABLE,
+            count=len(part),
+            multiplier=multiplier,
+            shift=shift,
+        )
+
+
+def _to_table_steps(scale: float, is_tanh: bool) -> tuple[int, int]:
+    """A 15-bit multiplier and a right shift. TFLM rounds a scale that is close to its own."""
+    for power in range(1 + is_tanh):
+        if abs(math.log2(scale * 4096) - power) < 0.001:
+            return 3 << power, 0
+    multiplier, shift = scale * 3 * 4096, 0
+    while multiplier <= 32767 / 2:
+        multiplier, shift = 2 * multiplier, shift + 1
+    return int(multiplier), shift
 
 
 def _logistic(values: np.ndarray) -> np.ndarray:

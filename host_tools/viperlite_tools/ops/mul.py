@@ -14,7 +14,7 @@ from viperlite_tools.ops.shared.scales import bounded, symmetric_int16
 from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.program import Program
 
-CYCLES = 230
+CYCLES = 270
 
 
 def _factors(op: Operator) -> list[float]:

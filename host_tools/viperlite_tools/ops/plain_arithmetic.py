@@ -10,8 +10,8 @@ from viperlite_tools.ops.shared.broadcasting import broadcast, shapes_broadcast
 from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.program import Program
 
-CYCLES = 90
-DIVISION_CYCLES = 260
+CYCLES = 110
+DIVISION_CYCLES = 250
 
 
 def unscaled(op: Operator) -> str | None:

@@ -14,11 +14,11 @@ from viperlite_tools.ops.shared.views import merged, positions, squeezed, view, 
 from viperlite_tools.program import Program
 
 OPERATIONS = {"MEAN": SUM, "SUM": SUM, "REDUCE": EXTREME, "ARG": POSITION}
-INPUT_CYCLES = {SUM: 22, EXTREME: 32, POSITION: 32}
-OUTPUT_CYCLES = {SUM: 200, EXTREME: 90, POSITION: 180}
+INPUT_CYCLES = {SUM: 24, EXTREME: 35, POSITION: 35}
+OUTPUT_CYCLES = {SUM: 270, EXTREME: 115, POSITION: 170}
 
 
-def _axes(op: Operator) -> list[int]:
+def axes_of(op: Operator) -> list[int]:
     return np.unique(op.inputs[1].values % max(len(op.inputs[0].shape), 1)).tolist()
 
 
@@ -27,7 +27,7 @@ def axes_fit(op: Operator) -> str | None:
     (x, axes), rank = op.inputs, len(op.inputs[0].shape)
     valid = ((-rank <= axes.values) & (axes.values < rank)).all()
     if valid and (axes.size == 1 or not op.kind.startswith("ARG")):
-        kept = [length for axis, length in enumerate(x.shape) if axis not in _axes(op)]
+        kept = [length for axis, length in enumerate(x.shape) if axis not in axes_of(op)]
         if squeezed(kept) == squeezed(op.output.shape):
             return None
     return f"{x} along {axes.values.ravel()[:8].tolist()} gives {op.output}"
@@ -57,7 +57,7 @@ RULES = (rules.not_empty, rules.constant_parameters, axes_fit, rules.quantized)
     "ARG_MAX ARG_MIN", "int8 int32|int64 -> int32|int64", rules=RULES, options=("output_type",)
 )
 def lower(op: Operator, program: Program) -> None:
-    x, y, axes = op.inputs[0], op.output, _axes(op)
+    x, y, axes = op.inputs[0], op.output, axes_of(op)
     operation, length = OPERATIONS[op.kind.partition("_")[0]], x.size // y.size
     multiplier, shift = quantize_multiplier(*_factors(op))
     if op.kind == "MEAN":  # TFLM divides the multiplier, and keeps what bits it can
@@ -67,12 +67,15 @@ def lower(op: Operator, program: Program) -> None:
     kept = len(x.shape) - len(axes)
     lines = np.moveaxis(positions(x), axes, range(kept, len(x.shape)))
     source = view(program, x, lines)
-    if source.is_constant or len(merged([source.with_axes(range(kept, lines.ndim))])[0].shape) > 1:
+    if (
+        source.is_constant
+        or len(merged([source.withaxes_of(range(kept, lines.ndim))])[0].shape) > 1
+    ):
         ordered = Tensor("lines", lines.shape, x.dtype)
         copy(program, view(program, ordered), source)
         source = view(program, ordered)
-    [line] = merged([source.with_axes(range(kept, lines.ndim))])
-    starts = source.with_axes(range(kept))
+    [line] = merged([source.withaxes_of(range(kept, lines.ndim))])
+    starts = source.withaxes_of(range(kept))
 
     limits = np.iinfo(x.dtype)
     cycles = length * INPUT_CYCLES[operation] + OUTPUT_CYCLES[operation]

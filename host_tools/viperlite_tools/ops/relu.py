@@ -19,7 +19,9 @@ from viperlite_tools.program import Program
 
 def _factors(op: Operator) -> list[float]:
     """For values above zero, and for LEAKY_RELU's below it. TFLM has them in single precision."""
-    x, y, alpha = np.float32([op.inputs[0].scale, op.output.scale, op.options.get("alpha", 0)])
+    x, y, alpha = map(
+        np.float32, (op.inputs[0].scale, op.output.scale, op.options.get("alpha", 0))
+    )
     with np.errstate(all="ignore"):
         return [float(x / y), float(x * alpha / y)]
 

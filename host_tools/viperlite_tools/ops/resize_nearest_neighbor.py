@@ -13,10 +13,9 @@ from viperlite_tools.program import Program
 def resizes_images(op: Operator) -> str | None:
     """The input has four dimensions, and the size is the output's height and width."""
     (x, size), y = op.inputs, op.output
-    if len(x.shape) == 4 and size.shape == (2,):
-        if y.shape == (x.shape[0], *size.values.tolist(), x.shape[3]):
-            return None
-    return f"{x} at the size {size.values.ravel()[:4].tolist()} gives {y}"
+    lengths = size.values.ravel()[:4].tolist()
+    fits = len(x.shape) == len(y.shape) == 4 and y.shape == (x.shape[0], *lengths, x.shape[3])
+    return None if fits else f"{x} at the size {lengths} gives {y}"
 
 
 @lowering(

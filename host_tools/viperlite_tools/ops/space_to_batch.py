@@ -39,7 +39,7 @@ def blocks_fit(op: Operator) -> str | None:
 def lower(op: Operator, program: Program) -> None:
     (images, batch), (x, blocks, margins), y = _sides(op), op.inputs, op.output
     corner = [0, *margins.values[:, 0].tolist(), 0]
-    lengths = (batch.shape[1:-1] * blocks.values).tolist()
+    lengths = (blocks.values * batch.shape[1:-1]).tolist()
     padded = Tensor("padded", (images.shape[0], *lengths, x.shape[-1]), x.dtype, y.quantization)
 
     # The padded images' positions, in the order of the batch.

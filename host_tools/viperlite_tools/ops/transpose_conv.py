@@ -20,20 +20,21 @@ from viperlite_tools.ops.shared.views import positions
 from viperlite_tools.program import Program
 
 
-def _as_convolution(op: Operator) -> Operator:
+def as_convolution(op: Operator) -> Operator:
     """With the inputs in CONV_2D's order."""
     _, weights, x, *bias = op.inputs
     return replace(op, inputs=[x, weights, *bias], omitted=())
 
 
-def _mirrored(op: Operator) -> Operator:
+def mirrored(op: Operator) -> Operator:
     """The convolution from the output to the input, whose padding this operator shares."""
     _, weights, x, *_ = op.inputs
     return replace(op, inputs=[op.output, weights], outputs=[x])
 
 
-def _about(form: Callable[[Operator], Operator], rule: Rule) -> Rule:
-    return functools.wraps(rule)(lambda op: rule(form(op)))
+def _about(form: Callable[[Operator], Operator], *checks: Rule) -> list[Rule]:
+    """A convolution's rules, asked of another form of the operator."""
+    return [functools.wraps(rule)(lambda op, rule=rule: rule(form(op))) for rule in checks]
 
 
 def fixed_output(op: Operator) -> str | None:
@@ -58,30 +59,28 @@ def moderate_strides(op: Operator) -> str | None:
     return f"they make {largest:,} bytes" if largest > MAX_TENSOR_BYTES else None
 
 
+SHAPE_RULES = (
+    rules.not_empty,
+    fixed_output,
+    rules.known_activation,
+    *_about(as_convolution, rules.constant_parameters, windows.images),
+    *_about(mirrored, windows.window_fits),
+    *_about(as_convolution, conv_2d.filters_match, rules.bias_per_filter),
+)
+INT8_RULES = (
+    *_about(as_convolution, conv_2d.short_filters, *conv_2d.INT8_RULES),
+    moderate_strides,
+)
+
+
 @lowering(
     "TRANSPOSE_CONV",
     "int32 int8 int8 int32? -> int8",
-    rules=(
-        rules.not_empty,
-        fixed_output,
-        rules.known_activation,
-        *(_about(_as_convolution, rule) for rule in (rules.constant_parameters, windows.images)),
-        _about(_mirrored, windows.window_fits),
-        *(
-            _about(_as_convolution, rule)
-            for rule in (
-                conv_2d.filters_match,
-                conv_2d.short_filters,
-                rules.bias_per_filter,
-                *conv_2d.INT8_RULES,
-            )
-        ),
-        moderate_strides,
-    ),
+    rules=(*SHAPE_RULES, *INT8_RULES),
     options=(*windows.WINDOW_OPTIONS, *requantization.WEIGHTED_OPTIONS),
 )
 def lower(op: Operator, program: Program) -> None:
-    mirror, op = windows.window_of(_mirrored(op)), _as_convolution(op)
+    mirror, op = windows.window_of(mirrored(op)), as_convolution(op)
     x, y, weights = op.inputs[0], op.output, op.inputs[1].values
     rows, columns = _blockwise(mirror.rows), _blockwise(mirror.columns)
     block = (mirror.rows.stride, mirror.columns.stride)

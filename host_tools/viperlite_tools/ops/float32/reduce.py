@@ -8,8 +8,7 @@ from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.float32.binary import CYCLES
 from viperlite_tools.ops.float32.words import FLOAT_BYTES, LARGEST, bits
-from viperlite_tools.ops.reduce import _axes as axes_of
-from viperlite_tools.ops.reduce import axes_fit
+from viperlite_tools.ops.reduce import axes_fit, axes_of
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.copying import fill
 from viperlite_tools.ops.shared.views import View, positions, view, walk

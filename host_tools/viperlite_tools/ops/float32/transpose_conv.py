@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from viperlite_tools.graph import Operator
-from viperlite_tools.ops import conv_2d, rules
 from viperlite_tools.ops.float32.weighted import (
     Filters,
     Strides,
@@ -18,28 +17,16 @@ from viperlite_tools.ops.float32.weighted import (
     weigh,
 )
 from viperlite_tools.ops.registry import lowering
-from viperlite_tools.ops.shared import windows
 from viperlite_tools.ops.shared.requantization import WEIGHTED_OPTIONS
 from viperlite_tools.ops.shared.windows import WINDOW_OPTIONS, Axis, Window, window_of
-from viperlite_tools.ops.transpose_conv import _about as about
-from viperlite_tools.ops.transpose_conv import _as_convolution as as_convolution
-from viperlite_tools.ops.transpose_conv import _mirrored as mirrored
-from viperlite_tools.ops.transpose_conv import fixed_output
+from viperlite_tools.ops.transpose_conv import SHAPE_RULES, as_convolution, mirrored
 from viperlite_tools.program import Program
 
 
 @lowering(
     "TRANSPOSE_CONV",
     "int32 float32 float32 float32? -> float32",
-    rules=(
-        rules.not_empty,
-        fixed_output,
-        rules.known_activation,
-        *(about(as_convolution, rule) for rule in (rules.constant_parameters, windows.images)),
-        about(mirrored, windows.window_fits),
-        *(about(as_convolution, rule) for rule in (conv_2d.filters_match, rules.bias_per_filter)),
-        short_windows,
-    ),
+    rules=(*SHAPE_RULES, short_windows),
     options=(*WINDOW_OPTIONS, *WEIGHTED_OPTIONS),
 )
 def lower(op: Operator, program: Program) -> None:

@@ -11,8 +11,8 @@ from viperlite_tools.ops.shared.lookup import look_up
 from viperlite_tools.ops.shared.views import positions, view, walk, width_of
 from viperlite_tools.program import Program
 
-CAST_CYCLES = 24
-RESCALE_CYCLES = 170
+CAST_CYCLES = 33
+RESCALE_CYCLES = 235
 
 
 def requantize(program: Program, x: Tensor, y: Tensor, factor: float, activation: str) -> None:

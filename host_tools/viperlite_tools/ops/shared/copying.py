@@ -15,7 +15,7 @@ from viperlite_tools.ops.shared.views import View, merged, positions, view, walk
 from viperlite_tools.program import Address, Program, State
 
 CYCLES = 26
-UNROLLED_CYCLES = 9
+UNROLLED_CYCLES = 7
 TYPES = "int8|uint8|int16|int32|uint32|int64|float32"  # for the signatures of operators that copy
 
 

@@ -11,7 +11,7 @@ from viperlite_tools.graph import Tensor
 from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.program import BLOCK_BYTES, STEP_CYCLES, Program, parts
 
-RUN_CYCLES = 50
+RUN_CYCLES = 70
 ELEMENT_CYCLES = 22
 TABLE_LENGTH = BLOCK_BYTES // 8
 

@@ -18,7 +18,7 @@ from viperlite_tools.graph import Tensor
 from viperlite_tools.program import BLOCK_BYTES, STEP_CYCLES, Address, Constant, Program
 
 LEVELS = 3  # the loops of a kernel: planes, rows and columns
-ROW_CYCLES = 110
+ROW_CYCLES = 125
 
 
 @dataclass(frozen=True)

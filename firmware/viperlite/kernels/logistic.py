@@ -1,0 +1,30 @@
+"""The sigmoid or the tanh of int16 values."""
+
+from viperlite.kernels.sigmoid import sigmoid, tanh
+from viperlite.language import Address, Record, int16, ptr16, viper
+
+
+class Logistic(Record):
+    src: Address
+    dst: Address
+    table: Address
+    count: int
+    multiplier: int  # to the table's steps
+    shift: int
+
+
+@viper
+def run(src: ptr16, *, is_tanh: bool) -> None:
+    value = 0  # the first two variables get registers
+    p = Logistic(src)
+    src = ptr16(p.src)
+    dst = ptr16(p.dst)
+    table = ptr16(p.table)
+    half = 1 << p.shift >> 1
+    for index in range(p.count):
+        value = int16(src[index]) * p.multiplier + half >> p.shift
+        if is_tanh:
+            value = tanh(value, table)
+        else:
+            value = sigmoid(value, table)
+        dst[index] = value

@@ -1,0 +1,125 @@
+"""What the integer and data-moving operators refuse, and that damage never gets past the rules."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from tests_host import elementwise, movements
+from tests_host.graphs import chain, constant, operator, single, tensor
+from tests_host.layers import pick
+from viperlite_tools.checking import check, lowering_for
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.errors import ModelError
+from viperlite_tools.graph import Quantization
+from viperlite_tools.program import Constant, Program, State
+from viperlite_tools.target import Target
+
+TARGET = Target("xtensawin")
+ROUNDS = 100
+
+
+def int8(*shape, scale=0.5):
+    return tensor(shape, scale=scale)
+
+
+def int32(*shape):
+    return tensor(shape, "int32")
+
+
+REFUSALS = [
+    (single("ADD", [int8(2, 3), int8(2)], int8(2, 3)), "shapes broadcast"),
+    (single("ADD", [int8(2), int8(2)], int8(2, scale=1e-9)), "above 2\\^-19"),
+    (
+        single("ADD", [int32(2), int32(2)], int32(2), fused_activation_function="RELU"),
+        "would skip",
+    ),
+    (single("MUL", [int8(2), int8(2)], int8(2), fused_activation_function="TANH"), "is TANH"),
+    (single("MUL", [int8(2), int8(2)], int8(2, scale=1e-12)), "less than 2\\^30"),
+    (single("CONCATENATION", [int8(2), int8(2, scale=0.25)], int8(4)), "0.25 and 0 goes into"),
+    (single("CONCATENATION", [int8(2)], int8(2), fused_activation_function="RELU"), "is RELU"),
+    (single("SLICE", [int8(4), int32(1), constant([2])], int8(2)), "computed at run time"),
+    (single("SLICE", [int8(4), constant([3]), constant([2])], int8(2)), "it gives \\[1\\]"),
+    (single("PAD", [int8(4), constant([[-1, 1]])], int8(4)), "margins of 0 or more"),
+    (single("GATHER", [int8(4), constant([4])], int8(1)), "out of bounds"),
+    (single("GATHER", [int8(2, 2), constant([0])], int8(1, 2), batch_dims=1), "batch_dims is 1"),
+    (single("MEAN", [int8(2, 3), constant([2])], int8(2)), "axes are the input's"),
+    (single("TANH", [int8(2)], int8(2)), "divide the function's range"),
+]
+
+
+@pytest.mark.parametrize(("graph", "words"), REFUSALS, ids=[words for _, words in REFUSALS])
+def test_refusals(graph, words):
+    with pytest.raises(ModelError, match=words):
+        check(graph)
+
+
+def test_a_slice_of_state_is_a_copy():
+    variable, y = tensor((8,), scale=0.5, variable=True), int8(4)
+    compiled = compile_graph(single("SLICE", [variable, constant([4]), constant([4])], y), TARGET)
+    assert (compiled.place(variable).region, compiled.place(y).region) == (1, 0)
+
+
+def test_a_small_slice_lets_a_large_tensor_go():
+    x, y, z = int8(100, 100), int8(1, 100), int8(100, 100)
+    graph = chain(
+        operator("SLICE", [x, constant([0, 0]), constant([1, 100])], y),
+        operator("BROADCAST_TO", [y, constant(z.shape)], z),
+    )
+    assert compile_graph(graph, TARGET).arena_bytes < 1.1 * x.nbytes
+
+
+def damage(rng, op):
+    """Change one thing, and leave a graph that an importer would still deliver."""
+    number = int(pick(rng, *range(-2, 6), 40, 2**31 - 1, -(2**31)))
+    x = pick(rng, *op.inputs, *op.outputs)
+    match rng.integers(6):
+        case 0:
+            x.shape = pick(
+                rng, x.shape[1:], x.shape[::-1], (*x.shape, 1), (*x.shape[1:], number % 4)
+            )
+        case 1:
+            x.dtype = pick(rng, "int8", "int16", "int32", "int64", "float32")
+            x.quantization = None if x.dtype == "float32" else pick(rng, None, x.quantization)
+        case 2 if x.data is not None and x.size:
+            x.data = x.data.copy()
+            x.data.flat[rng.integers(x.size)] = np.int64(number).astype(x.dtype)
+        case 3 if op.options:
+            name = pick(rng, *op.options)
+            kind = type(op.options[name])
+            op.options[name] = str(number) if kind is str else kind(number)
+        case 4 if x.dtype != "float32":
+            x.quantization = Quantization((float(np.float32(2 ** rng.uniform(-140, 127))),), (0,))
+        case _:
+            op.inputs = pick(rng, op.inputs[1:], op.inputs[::-1], [*op.inputs, op.inputs[-1]])
+    if x.data is not None:
+        x.data = np.resize(x.data, x.shape).astype(x.dtype)
+
+
+def assert_strides_stay_inside(step):
+    fields, width = step.fields, dict(step.kernel.parameters).get("width", 1)
+    for name in (name.removesuffix("_plane") for name in fields if name.endswith("_plane")):
+        counts = np.array([fields[each] for each in ("planes", "rows", "columns")])
+        spans = (counts - 1) * [fields[f"{name}_{each}"] for each in ("plane", "row", "step")]
+        base, offset = fields[name].base, fields[name].offset
+        nbytes = len(base.data) if isinstance(base, Constant | State) else base.nbytes
+        assert offset + spans[spans < 0].sum() >= 0
+        assert offset + spans[spans > 0].sum() + width <= nbytes
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("make", [*elementwise.MAKERS, *movements.MAKERS])
+def test_a_damaged_operator_is_refused_or_lowered(make):
+    rng, steps = np.random.default_rng(0), []
+    for _ in range(ROUNDS):
+        op = make(rng)
+        damage(rng, op)
+        program = Program(chain(op), TARGET)
+        program.layer = 0
+        with contextlib.suppress(ModelError):
+            check(program.graph)
+            lowering_for(op).lower(op, program)
+            steps += program.steps
+    assert steps
+    for step in steps:
+        assert_strides_stay_inside(step)
