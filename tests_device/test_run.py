@@ -70,9 +70,9 @@ def test_runs_leave_the_flash_as_it_was():
             board.install("test", compiled_for(board, pool()))
             before = files_on(board)
             for seed in range(3):
-                with board.run(compiled_for(board, dense(seed=seed))):
-                    with pytest.raises(UsageError, match="is running a model"):
-                        board.models()
+                compiled = compiled_for(board, dense(seed=seed))
+                with board.run(compiled), pytest.raises(UsageError, match="is running a model"):
+                    board.models()
                 assert not [path for path in files_on(board) if "scratch" in path]
         with device.connect(started.port) as board:
             assert files_on(board) == before

@@ -9,7 +9,7 @@ def _import_server(mpy: bytes) -> Any:
     import io
     import sys
 
-    import vfs  # pyright: ignore[reportMissingImports]
+    import vfs
 
     class OneFile:
         def mount(self, readonly: bool, format: bool) -> None:

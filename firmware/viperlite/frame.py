@@ -8,7 +8,8 @@ from typing import Any
 
 from viperlite.language import ptr8, viper
 
-MARKER = b"#V"  # a REPL that is sent a request by mistake takes it for a comment
+LINE_MARKER = b"#"  # a REPL that is sent a request by mistake takes it for a comment
+REPLY_MARKER = b"#V"
 POLL = b"#ok?"  # then a tag of one byte and a newline
 REQUEST = "<BIIH"  # command, sequence number, and the start and length wanted of its result
 REQUEST_BYTES = 11
@@ -23,6 +24,13 @@ FLIP = 0x80
 ESCAPE = 0xC1
 ESCAPED = b"\xc1\x03\x04\n\r"  # each goes as ESCAPE, then itself with ESCAPE_FLIP
 ESCAPE_FLIP = 0x20
+
+# After its marker, a request says in two letters, "Aa" for none, how many blocks the board may
+# read without looking for the newline. The last bytes are left out, in case some get lost.
+BLOCK_BYTES = 256
+MOST_BLOCKS = 16
+UPPER_A = 0x41
+LOWER_A = 0x61
 
 # Statuses.
 DONE = 0
@@ -75,14 +83,15 @@ def pack_request(command: int, sequence: int, start: int, length: int, argument:
     line = bytes(byte ^ FLIP for byte in body + struct.pack(CHECKSUM, crc32(body)))
     for byte in ESCAPED:
         line = line.replace(bytes((byte,)), bytes((ESCAPE, byte ^ ESCAPE_FLIP)))
-    return MARKER + line + b"\n"
+    blocks = min(max(len(line) - 16, 0) // BLOCK_BYTES, MOST_BLOCKS)
+    return LINE_MARKER + bytes((UPPER_A + blocks, LOWER_A + blocks)) + line + b"\n"
 
 
 @viper
 def _unescape(line: ptr8, end: int) -> int:
-    """Undo the escapes and the flip in place, from after the marker. Returns the length left."""
+    """Undo the escapes and the flip in place. Returns the length left."""
     length = 0
-    at = 1
+    at = 0
     while at < end:
         byte = line[at]
         at += 1
@@ -94,11 +103,17 @@ def _unescape(line: ptr8, end: int) -> int:
     return length
 
 
-def unpack_request(line: Any) -> tuple[tuple[int, ...], bytes] | None:
-    """On the board: the header's fields and the argument, or None if the request is damaged.
-
-    `line` lacks the marker's first byte, and is overwritten.
-    """
+def read_request(incoming: Any) -> tuple[tuple[int, ...], bytearray] | int | None:
+    """On the board, after a marker: a header's fields and the argument, a poll's tag, or None."""
+    first, second = incoming.read(2)
+    blocks = first - UPPER_A
+    line: Any = bytearray()
+    if blocks == second - LOWER_A and 0 < blocks <= MOST_BLOCKS:
+        line = bytearray(blocks * BLOCK_BYTES)
+        incoming.readinto(line)
+    line += incoming.readline()
+    if len(line) == 3 and bytes((first, second, line[0])) == POLL[1:]:
+        return line[1]
     end = _unescape(line, len(line) - 1) - CHECKSUM_BYTES
     if end < REQUEST_BYTES:
         return None
@@ -111,6 +126,6 @@ def wrap_reply(
     status: int, sequence: int, total: int, start: int, part: bytes | memoryview
 ) -> tuple[bytes, bytes]:
     """What goes before and after `part`, which is sent as it is, straight from the arena."""
-    header = MARKER + struct.pack(REPLY, status, sequence, total, start, len(part))
+    header = REPLY_MARKER + struct.pack(REPLY, status, sequence, total, start, len(part))
     # The newline lets the host notice a lost byte at once, by the checksum.
     return header, struct.pack(CHECKSUM, crc32(part, crc32(header))) + b"\n"

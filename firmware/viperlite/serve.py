@@ -12,7 +12,7 @@ import select
 import sys
 from typing import Any
 
-import micropython  # pyright: ignore[reportMissingImports]
+import micropython
 
 from viperlite.frame import (
     APPEND,
@@ -24,11 +24,10 @@ from viperlite.frame import (
     FAILED,
     INTERRUPTIBLE,
     INVOKE,
+    LINE_MARKER,
     LIST,
     LOAD,
     MAKE_FOLDER,
-    MARKER,
-    POLL,
     POLLED,
     READ,
     READ_FILE,
@@ -44,7 +43,7 @@ from viperlite.frame import (
     UNLOAD,
     UNREADABLE,
     WRITE,
-    unpack_request,
+    read_request,
     wrap_reply,
 )
 from viperlite.serve_files import (
@@ -72,7 +71,6 @@ from viperlite.serve_model import (
 )
 
 IDLE_MS = 2000
-_longest_line = 0
 
 _COMMANDS = {
     SIZES: file_sizes,
@@ -102,9 +100,7 @@ _status = DONE
 _result: Any = b""
 
 
-def serve(window: int) -> None:
-    global _longest_line
-    _longest_line = window
+def serve() -> None:
     incoming: Any = sys.stdin.buffer
     poller = select.poll()
     poller.register(incoming, select.POLLIN)
@@ -114,7 +110,7 @@ def serve(window: int) -> None:
             first = incoming.read(1)
             if first in (b"\x03", b""):  # a Ctrl-C that came during a command, or the end
                 break
-            if first == MARKER[:1] and not _answer(incoming):
+            if first == LINE_MARKER and not _answer(incoming):
                 break
     except KeyboardInterrupt:
         pass
@@ -123,20 +119,17 @@ def serve(window: int) -> None:
 
 def _answer(incoming: Any) -> bool:
     """Deal with one line, and say whether to go on."""
-    global _longest_line
     try:
-        line = incoming.readline(_longest_line)
-        if len(line) == len(POLL) + 1 and line.startswith(POLL[1:]):
-            _reply(POLLED, line[-2])
-            return True
-        request = unpack_request(line)
+        request = read_request(incoming)
     except MemoryError:  # the host shortens its lines when they fail
-        request, _longest_line = None, max(_longest_line // 2, 256)
-    if not request:
+        request = None
+    if request is None:
         _reply(UNREADABLE)
         return True
+    if isinstance(request, int):
+        _reply(POLLED, request)
+        return True
     (command, sequence, start, length), argument = request
-    line = request = None  # the command may need their heap
     if command == STOP:
         return False
     _carry_out(command, sequence, argument)
@@ -144,7 +137,7 @@ def _answer(incoming: Any) -> bool:
     return True
 
 
-def _carry_out(command: int, sequence: int, argument: bytes) -> None:
+def _carry_out(command: int, sequence: int, argument: bytearray) -> None:
     global _sequence, _status, _result
     try:
         # Noise can turn any byte into Ctrl-C, which must not leave a model's state half changed.
@@ -155,8 +148,8 @@ def _carry_out(command: int, sequence: int, argument: bytes) -> None:
             _status, _result = DONE, _COMMANDS[command % INTERRUPTIBLE](argument) or b""
     except Exception as error:
         gc.collect()
-        traceback = io.BytesIO()
-        sys.print_exception(error, traceback)  # pyright: ignore[reportAttributeAccessIssue]
+        traceback: Any = io.BytesIO()
+        sys.print_exception(error, traceback)
         _result = traceback.getvalue()
     finally:
         micropython.kbd_intr(3)

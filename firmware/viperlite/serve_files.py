@@ -28,7 +28,7 @@ def file_sizes(paths: bytes) -> bytes:
 
 def list_folder(path: bytes) -> bytes:
     """The names with a zero after each, and a slash as well after a folder's."""
-    entries = os.ilistdir(path)  # pyright: ignore[reportAttributeAccessIssue]
+    entries: Any = os.ilistdir(bytes(path))
     return b"".join(e[0] + (b"/\0" if e[1] == _IS_FOLDER else b"\0") for e in entries)
 
 

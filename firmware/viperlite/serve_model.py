@@ -27,7 +27,7 @@ def _clock(instructions: int) -> Any:
 
 def _heap_in_use() -> int:
     gc.collect()
-    return gc.mem_alloc()  # pyright: ignore[reportAttributeAccessIssue]
+    return gc.mem_alloc()
 
 
 def collect_garbage(_: bytes) -> None:

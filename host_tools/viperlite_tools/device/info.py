@@ -21,7 +21,7 @@ _ARCHITECTURES = {  # by the number in sys.implementation._mpy
     10: "xtensawin",
     11: "rv32imc",
 }
-_DESKTOP_WINDOW = 4000
+_DESKTOP_WINDOW = 4096
 _DOWNLOAD = "Install the current release from https://micropython.org/download"
 
 

@@ -6,16 +6,17 @@ import time
 from dataclasses import dataclass
 
 from viperlite import frame
-from viperlite_tools.device.console import PATIENCE, Console, board_raised
+from viperlite_tools.device.console import PATIENCE, SMALLEST_WINDOW, Console, board_raised
 from viperlite_tools.device.replies import Reply, ReplyReader
 from viperlite_tools.errors import BoardError
 
 _POLL = b"\n" + frame.POLL + b"%c\n"  # its first newline ends a request that has lost its own
 _POLL_BYTES = len(_POLL % 0)
 _POLL_TAGS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_POLL_ROOM = 5 * _POLL_BYTES  # of the window, kept free for polls behind a request
+_POLL_ROOM = 6 * _POLL_BYTES  # of the window, kept free for polls behind a request
+_POLLS_BEFORE_FILLER = 3
 _SMALLEST_FRAME = 64
-_LONGEST_PART = 2048
+_LONGEST_PART = 4096
 _SHORTEST_WAIT = 0.03
 _FIRST_WAIT = 0.5
 
@@ -83,7 +84,7 @@ class Link:
         deadline = time.monotonic() + patience
         while True:
             while self._serving and self._console.has_input():  # it may have stopped meanwhile
-                self._serving = all(r.status != frame.STOPPED for r in self._receive())
+                self._receive()
                 self._check(deadline, patience)
             if not self._serving:
                 self._resume()
@@ -111,9 +112,7 @@ class Link:
             received = self._reader.received
             damaged = False
             for reply in self._receive():
-                if reply.status == frame.STOPPED:
-                    self._serving = False
-                elif reply.status == frame.POLLED:
+                if reply.status == frame.POLLED:
                     if reply.sequence in polls[-1:]:
                         return None
                 elif reply.status == frame.UNREADABLE:
@@ -132,6 +131,9 @@ class Link:
                 last_heard = now
             due = now - last_heard > wait or (damaged and not polls)
             if due and unanswered + _POLL_BYTES <= self._console.window:
+                if len(polls) == _POLLS_BEFORE_FILLER and len(line) > SMALLEST_WINDOW:
+                    # The board may be waiting for a block that was lost, and swallowing polls.
+                    self._console.write(frame.LINE_MARKER + b"-." * (len(line) // 2))
                 polls.append(next(self._poll_tags))
                 self._console.write(_POLL % polls[-1])
                 unanswered, last_heard, wait = unanswered + _POLL_BYTES, now, 2 * wait
@@ -149,7 +151,10 @@ class Link:
             data = data[: max(len(data) - excess, len(data) // 2)]
 
     def _receive(self) -> list[Reply]:
-        return self._reader.feed(self._console.read(self._reader.missing))
+        replies = self._reader.feed(self._console.read(self._reader.missing))
+        if any(reply.status == frame.STOPPED for reply in replies):
+            self._serving = False
+        return replies
 
     def _wait_for(self, status: int, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -163,7 +168,7 @@ class Link:
         for wait in (0.25, 0.5, 0.5, 1, 2, 4):
             self._console.enter_friendly_repl()
             self._reader = ReplyReader()
-            self._console.write(b"_serve(%d)\r" % self._console.window)
+            self._console.write(b"_serve()\r")
             if self._wait_for(frame.STARTED, wait):
                 self._serving = True
                 return

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from viperlite import frame
 
-_HEADER_BYTES = len(frame.MARKER) + frame.REPLY_BYTES
+_HEADER_BYTES = len(frame.REPLY_MARKER) + frame.REPLY_BYTES
 _EMPTY_REPLY_BYTES = _HEADER_BYTES + frame.CHECKSUM_BYTES
 _TEXT_KEPT = 1024
 
@@ -33,7 +33,7 @@ class ReplyReader:
         return max(1, self._end(0) - len(self._buffer))
 
     def is_within_frame(self) -> bool:
-        return self._buffer.startswith(frame.MARKER)
+        return self._buffer.startswith(frame.REPLY_MARKER)
 
     def take_damage(self) -> bool:
         """Whether a damaged frame has come since the last call."""
@@ -48,7 +48,7 @@ class ReplyReader:
         self._buffer += data
         replies = []
         # Every marker is tried, so that a damaged length cannot hide the frames after it.
-        at = self._buffer.find(frame.MARKER)
+        at = self._buffer.find(frame.REPLY_MARKER)
         while at >= 0:
             if reply := self._decode(at):
                 replies.append(reply)
@@ -56,10 +56,12 @@ class ReplyReader:
                 self._skip(at)
                 self._buffer = self._buffer[end - at :]
                 at = -1
-            at = self._buffer.find(frame.MARKER, at + 1)
-        while (at := self._buffer.find(frame.MARKER)) >= 0 and self._end(at) <= len(self._buffer):
-            self._skip(at + len(frame.MARKER))
-        self._skip(at if at >= 0 else len(self._buffer.removesuffix(frame.MARKER[:1])))
+            at = self._buffer.find(frame.REPLY_MARKER, at + 1)
+        while (at := self._buffer.find(frame.REPLY_MARKER)) >= 0 and self._end(at) <= len(
+            self._buffer
+        ):
+            self._skip(at + len(frame.REPLY_MARKER))
+        self._skip(at if at >= 0 else len(self._buffer.removesuffix(frame.REPLY_MARKER[:1])))
         return replies
 
     def _end(self, at: int) -> int:
@@ -70,7 +72,7 @@ class ReplyReader:
         return at + _EMPTY_REPLY_BYTES + (length if plausible else 0)
 
     def _header(self, at: int) -> tuple[int, ...]:
-        return struct.unpack_from(frame.REPLY, self._buffer, at + len(frame.MARKER))
+        return struct.unpack_from(frame.REPLY, self._buffer, at + len(frame.REPLY_MARKER))
 
     def _decode(self, at: int) -> Reply | None:
         end = self._end(at)
@@ -84,5 +86,5 @@ class ReplyReader:
 
     def _skip(self, count: int) -> None:
         skipped, self._buffer = self._buffer[:count], self._buffer[count:]
-        self._damaged |= frame.MARKER in skipped
+        self._damaged |= frame.REPLY_MARKER in skipped
         self.text = (self.text + skipped)[-_TEXT_KEPT:]

@@ -31,7 +31,7 @@ _RIVALS = (
     "lib/viperlite.mpy",
     f"{ROOT}/__init__.mpy",
 )
-_CODE_FILE = re.compile(r"\w{1,60}_([0-9a-f]{8})\.mpy", re.ASCII)
+_CODE_FILE = re.compile(r"\w{1,56}_([0-9a-f]{8})\.mpy", re.ASCII)
 _BLOCK_LINKS = 8  # littlefs keeps pointers in each block of a file: this many bytes on average
 _SPARE_BLOCKS = 2  # for a folder that outgrows its blocks
 

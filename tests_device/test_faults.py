@@ -1,0 +1,327 @@
+"""The link under faults. A model that sums its inputs shows any run that is lost or repeated."""
+
+import os
+import random
+import signal
+import struct
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import serial
+
+from tests_device.device_helpers import (
+    compiled_for,
+    dense,
+    emulator,
+    files_on,
+    mpremote,
+    own_board,
+    reshape,
+)
+from tests_device.relay import Relay
+from tests_host.networks import accumulator
+from viperlite import frame
+from viperlite_tools import device
+from viperlite_tools.device import link, remote, replies
+from viperlite_tools.errors import BoardError
+from viperlite_tools.importers import read_model
+
+NABU_ROWS = int(os.environ.get("VIPERLITE_NOISY_ROWS", "1000"))
+
+
+@contextmanager
+def through_relay(**faults):
+    with (
+        emulator() as started,
+        Relay(started.port, **faults) as relay,
+        device.connect(relay.port) as board,
+    ):
+        relay.board_port = started.port
+        yield relay, board
+
+
+class Counter:
+    def __init__(self, remote):
+        self.remote = remote
+        self.total = 42
+
+    def count(self, times=1):
+        for _ in range(times):
+            self.total += 1
+            _, outputs = self.remote.invoke([struct.pack("<ii", 1, 0)])
+            assert outputs == [struct.pack("<ii", self.total, 43)]
+
+
+@contextmanager
+def counting(board):
+    with board.run(compiled_for(board, accumulator())) as remote:
+        yield Counter(remote)
+
+
+def slow_down(board, seconds):
+    """Make every run of the loaded model take that much longer."""
+    board.exec(
+        "import time\nmodel = _serve.__globals__['_model']\n"
+        f"model.invoke = lambda invoke=model.invoke: time.sleep({seconds}) or invoke()"
+    )
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for module in (link, remote):
+        monkeypatch.setattr(module, "PATIENCE", 1.0)
+
+
+def test_noise_from_the_first_byte_and_log_lines():
+    with through_relay(damage=0.001, logging=0.02) as (relay, board), counting(board) as counter:
+        relay.damage = 0.004
+        counter.count(300)
+        assert counter.remote.link.retries > 50
+        assert relay.logged > 10
+        relay.damage = 0.001
+
+
+def test_long_tensors_cross_a_noisy_link():
+    data = np.random.default_rng(0).bytes(20_000)
+    with through_relay() as (relay, board), board.run(compiled_for(board, reshape(20_000))) as run:
+        relay.damage = 0.002
+        assert run.invoke([data]) == (True, [data])
+        assert relay.damaged > 50
+        relay.damage = 0
+
+
+@pytest.mark.boards("local")
+def test_a_long_request_that_loses_whole_blocks(viperlite_port, tmp_path):
+    data = np.random.default_rng(0).bytes(8000)
+    with (
+        device.local.start(tmp_path) as started,
+        Relay(started.port) as relay,
+        device.connect(relay.port) as board,
+        board.run(compiled_for(board, reshape(len(data)))) as run,
+    ):
+        run.invoke([data])
+        once = iter([True])
+        relay.tamper = lambda burst: burst[:100] if next(once, False) else burst
+        assert run.invoke([data]) == (True, [data])
+        assert run.link.retries
+
+
+def test_okay_nabu_over_a_noisy_link_equals_the_clean_run(shared):
+    graph = read_model(next((shared / "models").rglob("okay_nabu.tflite")))
+    rng = np.random.default_rng(0)
+    with through_relay() as (relay, board), board.run(compiled_for(board, graph)) as run:
+        state = [buffer for buffer in run.compiled.buffers if buffer.kind == "state"]
+        rows = [[rng.bytes(graph.inputs[0].nbytes)] for _ in range(NABU_ROWS)]
+
+        def results():
+            # Its score is nearly always 0 on noise, so layers are compared too.
+            return [
+                run.invoke(row) if index % 50 else run.trace(row, with_inputs=False)
+                for index, row in enumerate(rows, 1)
+            ]
+
+        clean = results()
+        run.reset()
+        relay.damage = 0.001
+        assert results() == clean
+        assert state
+        assert run.link.retries > NABU_ROWS / 10
+        relay.damage = 0
+
+
+def test_nothing_overflows_an_esp32s_ring_even_while_a_layer_is_slow():
+    with through_relay(uart=True) as (relay, board), counting(board) as counter:
+        counter.count(3)
+        slow_down(board, 1.5)
+        counter.count()
+    assert relay.overflowed == 0
+    assert relay.sent > 10_000
+
+
+def test_the_relay_does_overflow_for_a_host_that_does_not_wait():
+    with emulator() as started, Relay(started.port, uart=True) as relay:
+        with serial.Serial(relay.port, timeout=5) as terminal:
+            terminal.write(b"#" * 1000)
+            terminal.read_until(b"#" * 260)
+        assert relay.overflowed > 0
+
+
+def is_request(data):
+    return data.startswith(frame.LINE_MARKER)
+
+
+def test_mutated_requests_change_nothing():
+    rng = random.Random(1)
+    earlier = []
+
+    def mutate(data):
+        if not is_request(data) or rng.random() < 0.5:
+            return data
+        earlier.append(data)
+        at = rng.randrange(len(data))
+        junk = bytes(rng.choices(range(5, 256), k=rng.randrange(1, 40)))
+        return rng.choice(
+            [
+                data[:at],
+                data[at:],
+                data * 2,
+                rng.choice(earlier) + data,
+                data[:at] + junk + data[at:],
+                data[:at] + junk + data[at + len(junk) :],
+                data[:at] + b"\n#" + data[at:],
+                data[:at] + b"\xc1\n",
+                b"#\n#V\n" + data,
+                b"",
+            ]
+        )
+
+    with through_relay() as (relay, board), counting(board) as counter:
+        relay.tamper = mutate
+        counter.count(60)
+        relay.tamper = None
+    assert len(earlier) > 50
+
+
+def test_mutated_replies_are_never_taken_and_hide_no_others():
+    rng = random.Random(2)
+
+    def reply(sequence, part):
+        return part.join(frame.wrap_reply(frame.DONE, sequence, len(part), 0, part))
+
+    for _ in range(3000):
+        parts = [rng.randbytes(rng.randrange(60)) for _ in range(2)]
+        bad = bytearray(reply(1, parts[0])[:-1])
+        at = rng.randrange(1, len(bad) - 1)
+        bad[at : at + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
+        stream, reader, found = bad + reply(2, parts[1]), replies.ReplyReader(), []
+        while stream:
+            size = rng.randrange(1, 40)
+            found += reader.feed(bytes(stream[:size]))
+            del stream[:size]
+        assert found[-1].sequence == 2
+        assert all(each.part == parts[each.sequence - 1] for each in found)
+
+
+def test_a_byte_that_noise_turns_into_ctrl_c_costs_no_state():
+    with through_relay() as (relay, board), counting(board) as counter:
+        for at in (0, 1, 9, 19):
+            spoiled = iter([True])
+            relay.tamper = lambda data, at=at, spoiled=spoiled: (
+                data[:at] + b"\x03" + data[at + 1 :] if next(spoiled, False) else data
+            )
+            counter.count(2)
+        slow_down(board, 0.8)
+        relay.tamper = lambda data: b"\x03" if frame.POLL in data else data
+        counter.count(2)
+        relay.tamper = None
+
+
+@pytest.mark.boards("local", "emulated-esp32", "emulated-pico", "attached")
+def test_a_run_keeps_its_state_while_the_host_waits_for_rows(board):
+    with counting(board.device) as counter:
+        counter.count()
+        board.exec("_serve.__globals__['IDLE_MS'] = 50")
+        for pause in (0.3, 0.04, 0.045, 0.05, 0.055, 0.06):
+            counter.count()
+            time.sleep(pause)
+        counter.remote.reset()
+        Counter(counter.remote).count()
+
+
+def test_a_board_that_is_reset_in_mid_run():
+    with through_relay() as (relay, board):
+        with counting(board) as counter:
+            counter.count()
+            relay.type_at_board(b"\x03")
+            time.sleep(0.1)
+            relay.type_at_board(b"\x04")
+            with pytest.raises(BoardError, match="was reset"):
+                counter.count()
+        with counting(board) as counter:
+            counter.count()
+
+
+def test_a_reset_that_the_server_cannot_announce():
+    with through_relay() as (relay, board), counting(board) as counter:
+        relay.silent = True
+        for key in (b"\x03", b"\x04"):
+            relay.type_at_board(key)
+            time.sleep(0.2)
+        relay.silent = False
+        with pytest.raises(BoardError, match="was reset"):
+            counter.count()
+
+
+def test_a_board_that_is_unplugged_in_mid_run():
+    with through_relay() as (relay, board), counting(board) as counter:
+        relay.unplug()
+        with pytest.raises(BoardError, match="unplugged"):
+            counter.count()
+
+
+def test_a_crash_is_reported_in_the_emulators_words():
+    with emulator():
+        pass
+    with device.connect("emulated-esp32") as board, pytest.raises(BoardError, match="signal"):
+        board.exec("@micropython.viper\ndef crash(): ptr8(8)[0] = 1\ncrash()")
+
+
+def test_a_port_that_falls_silent_in_mid_run(impatient):
+    started = time.monotonic()
+    with through_relay() as (relay, board):
+        with counting(board) as counter:
+            relay.silent = True
+            with pytest.raises(BoardError, match="no intact answer"):
+                counter.count()
+        relay.silent = False
+        with counting(board) as counter:
+            counter.count()
+    assert time.monotonic() - started < 20
+
+
+def test_a_layer_gets_time_by_its_size(impatient, monkeypatch):
+    with own_board() as board, board.run(compiled_for(board, dense(100, 100))) as run:
+        monkeypatch.setattr(remote, "_SLOWEST_EMULATOR", 5000)
+        slow_down(board, 2)
+        assert run.invoke([bytes(100)])[0]
+
+
+HOST = """
+import sys
+from tests_device.test_faults import counting
+from viperlite_tools import device
+with device.connect(sys.argv[1]) as board, counting(board) as counter:
+    print("running", flush=True)
+    counter.count(10**9)
+"""
+
+
+def stop_a_host(port, how, root):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", HOST, port], cwd=root, **pipes) as host:
+        assert host.stdout.readline() == b"running\n"
+        time.sleep(0.05)
+        host.send_signal(how)
+        host.wait(timeout=20)
+
+
+def test_ctrl_c_on_the_host_leaves_a_clean_board(pytestconfig):
+    with emulator() as started:
+        stop_a_host(started.port, signal.SIGINT, pytestconfig.rootpath)
+        with device.connect(started.port) as board:
+            assert files_on(board) == {}
+
+
+def test_a_killed_host_leaves_a_repl(pytestconfig):
+    with emulator() as started:
+        stop_a_host(started.port, signal.SIGKILL, pytestconfig.rootpath)
+        assert mpremote(started.port, "exec", "print(6 * 7)").strip() == "42"
+        stop_a_host(started.port, signal.SIGKILL, pytestconfig.rootpath)
+        with serial.Serial(started.port, timeout=10) as terminal:
+            terminal.read_until(b">>> ")
+            terminal.write(b"6*7\r")
+            assert terminal.read_until(b"42\r\n").endswith(b"42\r\n")
