@@ -69,13 +69,13 @@ def lower(op: Operator, program: Program) -> None:
     source = view(program, x, lines)
     if (
         source.is_constant
-        or len(merged([source.withaxes_of(range(kept, lines.ndim))])[0].shape) > 1
+        or len(merged([source.with_axes(range(kept, lines.ndim))])[0].shape) > 1
     ):
         ordered = Tensor("lines", lines.shape, x.dtype)
         copy(program, view(program, ordered), source)
         source = view(program, ordered)
-    [line] = merged([source.withaxes_of(range(kept, lines.ndim))])
-    starts = source.withaxes_of(range(kept))
+    [line] = merged([source.with_axes(range(kept, lines.ndim))])
+    starts = source.with_axes(range(kept))
 
     limits = np.iinfo(x.dtype)
     cycles = length * INPUT_CYCLES[operation] + OUTPUT_CYCLES[operation]
