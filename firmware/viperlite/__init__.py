@@ -21,13 +21,16 @@ _FOLDER = __file__.rpartition("/")[0]
 
 def load(name: str, *arguments: Any, **options: Any) -> Model:
     """load(name, arena=None, ops=None, stream=None): see docs/repl.md."""
-    gc.collect()
     if name not in models():
         raise ValueError(
             "there is no model %r on this board, which has %r: put it there with `viperlite flash`"
             % (name, models())
         )
     file = open("%s/models/%s.vlt" % (_FOLDER, name), "rb")
+    # Collect often, or what lives long lands among the garbage and splits the free heap.
+    gc.collect()
+    threshold = gc.threshold()
+    gc.threshold(8192)
     try:
         try:
             files = needed_files(file)
@@ -37,6 +40,8 @@ def load(name: str, *arguments: Any, **options: Any) -> Model:
     except BaseException:
         file.close()
         raise
+    finally:
+        gc.threshold(threshold)
 
 
 def models() -> list[str]:
@@ -60,7 +65,6 @@ def module(name: str) -> Any:
             intact = False
         if not intact:
             raise ValueError("%s.mpy is missing or damaged: flash the model again" % name)
-        gc.collect()  # code lives long: above the garbage, it would split the free heap
         try:
             __import__(qualified)
         except ValueError as problem:

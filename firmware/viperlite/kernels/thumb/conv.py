@@ -14,8 +14,8 @@ from viperlite.kernels.thumb.common import (
 )
 
 LANES = 2
-UNROLLED_GROUPS = 8
-UNROLLED_WORDS = 4
+UNROLLED_GROUPS = 16
+UNROLLED_COPIES = 4
 
 
 def run(a: Thumb, p: Conv, *, bytewise: bool, rectified: bool, amplifies: bool) -> None:
@@ -158,25 +158,22 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
         widen(a, even, odd, mask, offsets)
         a.stm(patch, even, odd)
 
-    def next_word(a: Thumb) -> None:
-        a.ldm(column, even)
-        widen_word(a)
+    def put(a: Thumb) -> None:
+        if bytewise:
+            a.strb(even, patch)
+            a.adds(patch, 1)
+        else:
+            widen_word(a)
 
-    def tap_at_an_edge() -> None:
-        with a.repeat_while("ne"):
-            a.mov(even, padding)
-            a.cmp(column, limit)
-            with a.when("cc"):
-                (a.ldrb if bytewise else a.ldr)(even, line, column)
-            if bytewise:
-                a.strb(even, patch)
-                a.adds(patch, 1)
-            else:
-                widen_word(a)
-            a.adds(column, 1 if bytewise else 4)
-            a.cmp(column, end)
+    def copy(a: Thumb) -> None:
+        if bytewise:
+            a.ldrb(even, column)
+            a.adds(column, 1)
+        else:
+            a.ldm(column, even)
+        put(a)
 
-    def tap_of_words() -> None:
+    def gather_tap() -> None:
         edge, done = a.label(), a.label()
         a.cmp(column, limit)
         a.branch(edge, "cs")
@@ -184,11 +181,19 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
         a.branch(edge, "cc")
         a.adds(column, column, line)
         a.add(end, line)
-        with a.unrolled(next_word, UNROLLED_WORDS, skip):
+        with a.unrolled(copy, UNROLLED_COPIES, skip):
             a.cmp(column, end)
         a.branch(done)
+
         a.place(edge)
-        tap_at_an_edge()
+        with a.repeat_while("ne"):
+            a.mov(even, padding)
+            a.cmp(column, limit)
+            with a.when("cc"):
+                (a.ldrb if bytewise else a.ldr)(even, line, column)
+            put(a)
+            a.adds(column, 1 if bytewise else 4)
+            a.cmp(column, end)
         a.place(done)
 
     a.load(mask, constants.mask)
@@ -201,11 +206,11 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
         a.lsls(even, even, 2)
         a.adds(patch, patch, even)
         a.mov(copies, patch)
-    else:
-        a.load(even, p.tap_bytes)
+    a.load(even, p.tap_bytes)
+    if not bytewise:
         a.lsrs(even, even, 2)
-        a.bytes_to_skip(even, odd, next_word, UNROLLED_WORDS)
-        a.mov(skip, even)
+    a.bytes_to_skip(even, odd, copy, UNROLLED_COPIES)
+    a.mov(skip, even)
     a.load(even, p.tap_rows)
     a.store(even, rows_left)
     a.load(line, p.y)
@@ -222,7 +227,7 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
             a.load(even, p.tap_bytes)
             a.adds(even, even, column)
             a.mov(end, even)
-            (tap_at_an_edge if bytewise else tap_of_words)()
+            gather_tap()
             a.load(column, p.tap_step)
             a.add(column, tap)
             a.count_down(taps_left, even)
@@ -236,5 +241,6 @@ def gather(a: Thumb, p: Conv, constants: Constants, bytewise: bool) -> None:
         a.lsls(even, even, 2)
         a.subs(patch, column, even)
         with a.repeat_while("cc"):
-            next_word(a)
+            a.ldm(column, even)
+            widen_word(a)
             a.cmp(column, limit)
