@@ -19,7 +19,7 @@ class Extension:
         self._model = model
         self._input = model.input()
         self._outputs = [port.view for port in model._outputs]
-        self._stride_bytes = 2 * settings["stride"]  # at most a window
+        self._stride_bytes = 2 * settings["stride"]
         self._detected: Port | None = settings.get("detected")
         self._window: Any = BytesIO(len(self._input))  # pyright: ignore[reportArgumentType]
         self._result: Any = BytesIO(sum(map(len, self._outputs)))  # pyright: ignore[reportArgumentType]
@@ -28,6 +28,7 @@ class Extension:
 
     def reset(self) -> None:
         self._window.seek(0)
+        self._gap = 0  # bytes that lie before the next window, where the stride is longer than one
         self._has_result = False
 
     def feed(self, chunk: Any) -> bool:
@@ -42,12 +43,17 @@ class Extension:
             raise ValueError("feed() takes 16-bit PCM as bytes, a bytearray or an array('h')")
         offset, has_run, is_new = 0, False, False
         while True:
-            offset += window.write(chunk, offset, size - window.tell())
-            if window.tell() < size:
+            room = min(self._gap, size) or size - window.tell()
+            count = window.write(chunk, offset, room)
+            offset += count
+            if self._gap:
+                self._gap -= count
+                window.seek(0)
+            elif count == room:
+                has_run = True
+                is_new = self._run() or is_new
+            if count < room:
                 break
-            has_run = True
-            if self._run():
-                is_new = True
         if has_run:
             self._model.ready = self._has_result
             if self._has_result:
@@ -62,6 +68,7 @@ class Extension:
         window.readinto(self._input)
         window.seek(0)
         window.write(self._input, self._stride_bytes, len(self._input))
+        self._gap = max(0, self._stride_bytes - len(self._input))
         if not self._model.invoke() or (self._detected and not self._detected.view[0]):
             return False
         self._result.seek(0)

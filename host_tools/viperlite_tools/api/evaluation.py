@@ -1,5 +1,6 @@
 """Accuracy and a confusion matrix over labelled rows."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -45,6 +46,8 @@ def evaluate(
     graph = session.graph
     inputs = as_inputs(graph, data, raw)
     check_labelled(graph, inputs)
+    if graph.front_end and graph.front_end.detected:
+        return _evaluate_wake_word(session, inputs)
     counts: Counter[tuple[int, int]] = Counter()
     not_ready = saturated = 0
     session.reset()
@@ -56,7 +59,7 @@ def evaluate(
         saturated += row.saturated
         if result.ready:
             counts[truth, predict_class(result.output, graph.labels).index] += 1
-        else:
+        elif row.time is None:  # most hops of a recording are not meant to give a result
             not_ready += 1
     if not counts:
         raise DataError(f"the model ended early on all {not_ready} rows. Give it more")
@@ -71,8 +74,33 @@ def evaluate(
     return Evaluation(labels, confusion, not_ready, saturated)
 
 
+def _evaluate_wake_word(session: Session, inputs: Inputs) -> Evaluation:
+    """Count whole recordings: by whether their label is the wake word, and whether it fired."""
+    graph, outcomes = session.graph, []
+    names = _letters(graph.labels[0]), _letters(graph.name)
+    for row in session.track("evaluating", inputs, inputs.check()):
+        if row.time == 0 or not outcomes:
+            outcomes.append([_letters(row.label or "") in names, False])
+        outcomes[-1][1] |= bool(session.run_row(row).detections)
+    confusion = np.zeros((2, 2), np.int64)
+    for is_wake_word, has_fired in outcomes:
+        confusion[int(is_wake_word), int(has_fired)] += 1
+    return Evaluation(["other", graph.labels[0]], confusion, 0, 0)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
 def check_labelled(graph: Graph, inputs: Inputs) -> None:
     """Refuse what cannot be scored, before any row runs."""
+    if graph.front_end and graph.front_end.detected:
+        if any(row.label is None for row in inputs):
+            raise DataError(
+                f"give a folder of recordings, with those of {graph.labels[0]!r} in a subfolder "
+                "of that name and the others in subfolders of other names"
+            )
+        return
     output, classes = graph.outputs[0], class_count(graph)
     if output.size != max(output.shape, default=1) or output.size > MAX_CLASSES:
         raise DataError(f"the model's output is {output}, not one score for each of its classes")

@@ -12,7 +12,7 @@ from viperlite.extensions.objects import find_objects
 from viperlite_tools.api.models import Model, open_model
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.data.inputs import InputOptions, Inputs, Row, Source
-from viperlite_tools.data.labels import is_classifier, predict_class
+from viperlite_tools.data.labels import Prediction, is_classifier, predict_class
 from viperlite_tools.data.results import DetectedObject, LayerValues, Result
 from viperlite_tools.device import Board
 from viperlite_tools.errors import UsageError
@@ -80,6 +80,11 @@ class Session:
         A model that streams a recording gives results only for the hops at which it is ready.
         """
         inputs = as_inputs(self.graph, inputs, raw)
+        if reset_each_row and self.graph.front_end and self.graph.front_end.streaming:
+            raise UsageError(
+                f"{self.graph.name} needs its state from hop to hop, and is reset for each "
+                "recording anyway: leave out --reset-each-row"
+            )
         self.reset()
         for row in self.track("running", inputs, inputs.check()):
             if reset_each_row:
@@ -116,8 +121,9 @@ class Session:
             row.source, ready, outputs, prediction, layers if dump else [], row.saturated
         )
         if wanted:
-            found = np.zeros(wanted.size) if found is None else dequantize(found, wanted)
-            result = replace(result, features=found.astype(np.float32).ravel())
+            found = np.zeros(wanted.size, wanted.dtype) if found is None else found
+            found = found if raw else dequantize(found, wanted).astype(np.float32)
+            result = replace(result, features=found.ravel())
         return _interpreted(self.graph, result, real, row.time, self._rows_run)
 
     def _decode(self, tensor: Tensor, data: bytes | None) -> np.ndarray | None:
@@ -159,8 +165,12 @@ def _interpreted(
         result = replace(result, anomaly=outputs[front_end.anomaly].item())
     if front_end.detected:
         end = (graph.inputs[0].size + (rows - 1) * front_end.stride) / front_end.rate
-        has_fired = result.ready and outputs[front_end.detected].any()
-        result = replace(result, detections=[end] if has_fired else [])
+        score = outputs[front_end.detected].item() if result.ready else 0
+        result = replace(result, prediction=Prediction(0, "", None), detections=[])
+        if score:
+            source = f"{result.source.rpartition(' at ')[0] or result.source} at {end:.3f} s"
+            prediction = Prediction(0, graph.labels[0], score)
+            result = replace(result, source=source, prediction=prediction, detections=[end])
     if (threshold := front_end.object_threshold) is not None:
         scores, image = real[0].ravel().tolist(), graph.inputs[0].shape
         found = find_objects(scores, real[0].shape, image, graph.labels, threshold)

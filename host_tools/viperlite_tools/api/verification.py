@@ -117,6 +117,8 @@ def _rows(
         # Each of these may halve the rate at which the layers after it run.
         buffers = sum(op.kind == "CIRCULAR_BUFFER" for op in graph.operators)
         count = max(count, 2 << min(buffers, 7))
+        if graph.front_end and graph.front_end.streaming:
+            count += graph.front_end.warm_up // graph.front_end.stride
     return random_rows(graph, count, seed), count
 
 

@@ -47,9 +47,11 @@ def with_front_end(
         ],
         kind="audio",
         features=features,
+        axes=("audio",),
         rate=RATE,
         stride=hop,
         streaming=True,
+        warm_up=FRAME + (features.size // CHANNELS - 1) * hop,
         detected=detected,
     )
 

@@ -4,9 +4,9 @@ import zlib
 from dataclasses import replace
 
 from viperlite_tools.audio.layers import with_front_end
-from viperlite_tools.audio.tables import CHANNELS
+from viperlite_tools.audio.tables import CHANNELS, FRAME, RATE
 from viperlite_tools.errors import ModelError
-from viperlite_tools.graph import Graph
+from viperlite_tools.graph import Extension, FrontEnd, Graph
 
 FRAMES = 49
 HOP = 320  # samples, or 20 ms
@@ -20,11 +20,12 @@ EXAMPLE_LABELS = ("silence", "unknown", "yes", "no")
 
 
 def is_micro_speech(network: Graph) -> bool:
-    """The scale tells these features from others of the same shape, such as Edge Impulse's."""
-    if len(network.inputs) != 1:
+    """Whether it is either of the example's two models: the preprocessor, or a network."""
+    if len(network.inputs) != 1 or network.front_end:
         return False
     (x,) = network.inputs
-    return (
+    # The scale tells these features from others of the same shape, such as Edge Impulse's.
+    return _is_preprocessor(network) or (
         [length for length in x.shape if length > 1] in ([FRAMES * CHANNELS], [FRAMES, CHANNELS])
         and (x.dtype, x.zero_point) == ("int8", -128)
         and abs(x.scale / INPUT_SCALE - 1) < 0.15
@@ -39,9 +40,18 @@ def micro_speech(network: Graph) -> Graph:
             f"{CHANNELS} int8 features with a scale near {INPUT_SCALE:.3g}. Leave the front end "
             "out, and give the model the features that it was trained on"
         )
+    if _is_preprocessor(network):
+        frames = FrontEnd("audio", network, network.outputs[0], ("audio",), RATE, HOP)
+        feeder = Extension("pcm", {"stride": HOP}, network.inputs[0].nbytes)
+        return replace(network, front_end=frames, extensions=(feeder,))
     if not network.labels and _checksum(network) == EXAMPLE_CHECKSUM:
         network = replace(network, labels=EXAMPLE_LABELS)
     return with_front_end(network, HOP, PERIOD, wake_word=False)
+
+
+def _is_preprocessor(model: Graph) -> bool:
+    first = [(op.kind, op.inputs[:1]) for op in model.operators[:1]]
+    return first == [("SignalWindow", model.inputs)] and model.inputs[0].size == FRAME
 
 
 def _checksum(network: Graph) -> int:

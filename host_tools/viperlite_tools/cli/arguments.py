@@ -45,9 +45,16 @@ def _whole_number(least: int) -> Callable[[str], int]:
 
 
 def _model(parser: Parser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a .tflite, or an export")
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="a .tflite, an export or a manifest"
+    )
     parser.add_argument("--labels", metavar="FILE", type=Path, help="class names, one to a line")
     parser.add_argument("--ops", metavar="FILE.py", type=Path, help="custom operators")
+    parser.add_argument(
+        "--front-end",
+        choices=["micro_speech"],
+        help="take PCM, and compute the network's features on the board (default: for a sound)",
+    )
 
 
 def _kernels(parser: Parser) -> None:

@@ -15,6 +15,7 @@ from viperlite_tools.api.evaluation import check_labelled
 from viperlite_tools.api.golden import read_golden
 from viperlite_tools.api.plots import check_plot_format
 from viperlite_tools.api.session import features_of
+from viperlite_tools.audio.micro_speech import is_micro_speech
 from viperlite_tools.checking import check
 from viperlite_tools.cli import reports
 from viperlite_tools.cli.bars import Bars
@@ -123,14 +124,18 @@ def _printed(
     if is_printing and sys.stdout.isatty():
         args.bars.close()
         args.bars.enabled = False  # the rows show the progress
-    rows = saturated = 0
+    rows = saturated = shown = 0
     try:
         for result in results:
             yield result  # first, so that a row that has been shown has also been saved
             rows += 1
             saturated += result.saturated
-            if is_printing:
+            # Of a wake word's many rows, only those at which it fires are news.
+            if is_printing and (result.detections != [] or args.dump or args.features):
                 print(*dump_lines(result), result, sep="\n")
+                shown += 1
+        if is_printing and rows and not shown:
+            print("no detections")
     finally:
         args.bars.close()
         _warn_of_saturation(graph, saturated)
@@ -207,7 +212,11 @@ def remove(args: Namespace) -> None:
 
 def _model(args: Namespace) -> Graph:
     stride = getattr(args, "stride", None)
-    return api.open_model(args.model, labels=args.labels, ops=args.ops, stride=stride)
+    graph = api.open_model(args.model, labels=args.labels, ops=args.ops)
+    sources = getattr(args, "inputs", None)
+    is_implied = sources and is_micro_speech(graph) and api.Inputs(graph, sources).has_sound
+    front_end = "micro_speech" if is_implied else args.front_end
+    return api.open_model(graph, stride=stride, front_end=front_end)
 
 
 def _inputs(args: Namespace, graph: Graph) -> api.Inputs:

@@ -80,6 +80,10 @@ class Inputs:
         """Whether a source is a pipe, which can be read only once."""
         return any(str(path) == "-" or not path.is_file() for path, _ in self.files)
 
+    @property
+    def has_sound(self) -> bool:
+        return any(path.suffix.lower() in sound.SUFFIXES for path, _ in self.files)
+
     def check(self) -> int | None:
         """Find any mistake before the board is used, and count the rows. None for a pipe."""
         if self._count is None and not self.is_live:
@@ -93,7 +97,8 @@ class Inputs:
             if not self._recordings:
                 raise DataError(
                     f"{path} is a sound, and the model takes {tensors[0]}, not samples. Give a "
-                    "model with its front end: a whole Edge Impulse export, or a manifest"
+                    "model with its front end: a whole Edge Impulse export, a microWakeWord "
+                    "manifest, or a micro_speech network (front_end='micro_speech' in Python)"
                 )
             return map(self._window_row, self._recordings.from_sound(path))
         if suffix in images.SUFFIXES:

@@ -34,12 +34,15 @@ class Recordings:
         self._size = samples.size
         self.axis_count = len(front_end.axes)
         self._length = samples.size // self.axis_count
+        self._least = front_end.warm_up or self._length
 
     def from_sound(self, path: Path) -> Iterator[Window]:
         if self.axis_count != 1:
             raise DataError(f"{path} is a sound, and {self._wanted_axes()}")
         rate, stride = round(self._front_end.rate), self._front_end.stride
-        windows = sound.read_windows(path, rate, self._length, stride, self._length)
+        # A frame that ends within a hop is computed once that hop is whole.
+        padding = -self._front_end.warm_up % stride
+        windows = sound.read_windows(path, rate, self._length, stride, self._least, padding)
         return (Window(str(path), n * stride, values) for n, values in enumerate(windows))
 
     def from_table(self, table: Table) -> Iterator[Window]:
@@ -103,7 +106,7 @@ class Recordings:
                 f"{self._wanted_axes()}, and {self._size} values to a window"
             )
         samples = values.reshape(-1, self.axis_count)
-        if len(samples) < self._length:
+        if len(samples) < self._least:
             raise self._too_short(name, len(samples))
         for start in range(0, len(samples) - self._length + 1, self._front_end.stride):
             yield Window(name, start, samples[start : start + self._length], label)
@@ -162,8 +165,8 @@ class Recordings:
 
     def _too_short(self, name: str, count: int) -> DataError:
         return DataError(
-            f"{name} has {count} samples, and one window takes {self._length} "
-            f"({self._length / self._front_end.rate:.4g} s). Use a longer recording"
+            f"{name} has {count} samples, and one window takes {self._least} "
+            f"({self._least / self._front_end.rate:.4g} s). Use a longer recording"
         )
 
 

@@ -65,14 +65,14 @@ class Result:
     def __str__(self) -> str:
         if not self.ready:
             return f"{self.source}: not ready"
-        parts = [str(self.prediction)] if self.prediction else []
+        parts = [str(self.prediction)] if self.prediction and self.detections != [] else []
         outputs = self.outputs
         if self.anomaly is not None:
             parts.append(f"anomaly {self.anomaly:.3f}")
             outputs = outputs[:-1]
         if self.objects is not None:
             parts.append("; ".join(map(str, self.objects)) or "nothing found")
-        else:
+        elif not self.detections:
             parts += [f"[{_numbers(output)}]" for output in outputs]
         line = f"{self.source}: {'  '.join(parts)}"
         return line if self.features is None else f"{line}\n  features: {_numbers(self.features)}"

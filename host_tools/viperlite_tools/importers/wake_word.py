@@ -48,7 +48,7 @@ def read(source: Source) -> Graph:
         raise _wrong(micro, "probability_cutoff", "a number from 0 to just under 1")
     network = _network(source, _text(manifest, "model"))
     graph = wake_word(network, _text(manifest, "wake_word"), step, window, cutoff)
-    return replace(graph, name=name)
+    return replace(graph, name=source.path.stem)
 
 
 def _network(manifest: Source, location: str) -> Graph:
