@@ -13,6 +13,11 @@ def fuse(graph: Graph) -> Graph:
     return _absorb_padding(_unwrap_floats(graph))
 
 
+def _is_built_in(op: Operator, *kinds: str) -> bool:
+    """A layer that a user's kernel has taken over is never fused."""
+    return op.kind in kinds and not op.lowering
+
+
 def _readers(graph: Graph) -> dict[Tensor, list[Operator]]:
     readers = defaultdict(list)
     for op in graph.operators:
@@ -53,7 +58,9 @@ def _unwrap_floats(graph: Graph) -> Graph:
 
 
 def _converts(op: Operator, kind: str, reals: list[Tensor], integers: list[Tensor]) -> bool:
-    return op.kind == kind and reals[0].dtype == "float32" and integers[0].dtype != "float16"
+    return (
+        _is_built_in(op, kind) and reals[0].dtype == "float32" and integers[0].dtype != "float16"
+    )
 
 
 def _absorb_padding(graph: Graph) -> Graph:
@@ -63,7 +70,7 @@ def _absorb_padding(graph: Graph) -> Graph:
     operators = []
     for op in graph.operators:
         if (
-            op.kind == "PAD"
+            _is_built_in(op, "PAD")
             and op.output not in graph.outputs
             and _can_absorb(op, readers[op.output])
         ):
@@ -85,7 +92,7 @@ def _can_absorb(pad: Operator, readers: list[Operator]) -> bool:
         and not x.is_variable
         and x.quantization == pad.output.quantization
         and all(
-            op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and op.options["padding"] == "VALID"
+            _is_built_in(op, "CONV_2D", "DEPTHWISE_CONV_2D") and op.options["padding"] == "VALID"
             for op in readers
         )
     )
