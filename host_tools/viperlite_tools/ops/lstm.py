@@ -15,13 +15,14 @@ from viperlite_tools.ops.shared.recurrent import (
     LSTM_RULES,
     Lstm,
     Product,
+    by_unit,
     fetch_row,
     symmetric_weights,
 )
 from viperlite_tools.ops.shared.sigmoid import TABLE
 from viperlite_tools.program import BLOCK_BYTES, Address, Program, parts, words
 
-UNIT_CYCLES = 2700
+UNIT_CYCLES = 2900
 UNIT_BYTES = 32  # of biases
 GATE_BITS = 12  # after the point, of a gate's argument
 GATE_PRODUCT = 2.0**-30  # the scale of one gate's value times another's
@@ -76,8 +77,8 @@ def lower(op: Operator, program: Program) -> None:
     time, row = program.scratch(4), program.scratch(layer.depth)
     state = program.address(layer.hidden)
     vector = state if layer.batches == 1 else None
-    inputs = Product(program, _by_unit(layer.input_weights), layer.x.zero_point, row)
-    hidden = Product(program, _by_unit(layer.recurrent_weights), layer.hidden.zero_point, vector)
+    inputs = Product(program, by_unit(layer.input_weights), layer.x.zero_point, row)
+    hidden = Product(program, by_unit(layer.recurrent_weights), layer.hidden.zero_point, vector)
     for batch in range(layer.batches):
         rows = layer.rows(batch)
         src = program.address(layer.x) + rows.start * layer.depth
@@ -94,7 +95,7 @@ def _update(
 ) -> None:
     layer = Lstm.of(op)
     rows = layer.rows(batch)
-    biases = words(inputs.biases + _by_unit(layer.biases), hidden.biases)
+    biases = words(inputs.biases + by_unit(layer.biases), hidden.biases)
     for tile in parts(layer.units, (BLOCK_BYTES - 2 * TABLE.nbytes) // UNIT_BYTES):
         first = batch * layer.units + tile.start
         program.step(
@@ -143,8 +144,3 @@ def _gate_scales(layer: Lstm) -> list[float]:
             for pair in zip(layer.input_weights, layer.recurrent_weights, strict=True)
             for x, weights in zip((layer.x, layer.hidden), pair, strict=True)
         ]
-
-
-def _by_unit(gates: list[Tensor]) -> np.ndarray:
-    """The gates' rows as one array, with each unit's four together."""
-    return np.stack([gate.values for gate in gates], 1).reshape(-1, *gates[0].shape[1:])

@@ -14,9 +14,9 @@ from viperlite_tools.ops.shared.recurrent import (
 )
 from viperlite_tools.program import BLOCK_BYTES, Program, parts, words
 
-TAP_CYCLES = 62
-FILTER_CYCLES = 260
-UNIT_CYCLES = 230
+TAP_CYCLES = 64
+FILTER_CYCLES = 320
+UNIT_CYCLES = 280
 
 
 def plain_or_relu(op: Operator) -> str | None:

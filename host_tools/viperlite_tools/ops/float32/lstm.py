@@ -5,13 +5,13 @@ from viperlite_tools.build import kernel
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops.float32.weighted import Filters, new_scratch, rows_as_pixels, weigh
 from viperlite_tools.ops.float32.words import FLOAT_BYTES, bounds
-from viperlite_tools.ops.lstm import _by_unit as by_unit
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.recurrent import (
     LSTM_OPTIONS,
     LSTM_RULES,
     Lstm,
     all_float,
+    by_unit,
     fetch_row,
 )
 from viperlite_tools.program import Address, Program, slices

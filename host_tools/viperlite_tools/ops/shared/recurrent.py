@@ -83,6 +83,11 @@ class Lstm:
         return range(batch * self.times, (batch + 1) * self.times)
 
 
+def by_unit(gates: list[Tensor]) -> np.ndarray:
+    """The gates' rows as one array, with each unit's four together."""
+    return np.stack([gate.values for gate in gates], 1).reshape(-1, *gates[0].shape[1:])
+
+
 class Product:
     """An int8 matrix times one vector after another, as 32-bit sums that lack their `biases`."""
 
