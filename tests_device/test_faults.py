@@ -239,7 +239,7 @@ def test_a_board_that_is_reset_in_mid_run():
             relay.type_at_board(b"\x03")
             time.sleep(0.1)
             relay.type_at_board(b"\x04")
-            with pytest.raises(BoardError, match="was reset"):
+            with pytest.raises(BoardError, match="was reset in the middle"):
                 counter.count()
         with counting(board) as counter:
             counter.count()
@@ -252,7 +252,7 @@ def test_a_reset_that_the_server_cannot_announce():
             relay.type_at_board(key)
             time.sleep(0.2)
         relay.silent = False
-        with pytest.raises(BoardError, match="was reset"):
+        with pytest.raises(BoardError, match="was reset in the middle"):
             counter.count()
 
 

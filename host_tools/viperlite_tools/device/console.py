@@ -167,15 +167,16 @@ class Console:
         self._raw = False  # until the answer shows it
         self.write(self._question(expression, after))
         heard = self._listen(lambda heard: heard.endswith(_END + b">"), PATIENCE / 4)
-        found = _ANSWER.search(heard)
-        if found and (int(found[1]), int(found[3])) == (self._questions, crc32(found[2])):
-            self._raw = True
-            return found[2].decode(), heard
-        if not heard.endswith(_END + b">"):
+        ended = heard.endswith(_END + b">")
+        if not ended:
             # A damaged answer, or a slow one: a fresh prompt shows that the board is through.
             self.write(_RAW)
-            heard += self._listen(lambda heard: heard.endswith(_RAW_PROMPT), PATIENCE / 4)
-        elif b'File "<string>"' in heard and b"KeyboardInterrupt" not in heard:
+            heard += self._listen(lambda heard: heard.endswith(_RAW_PROMPT), PATIENCE / 2)
+        found = _ANSWER.search(heard)
+        if found and (int(found[1]), int(found[3])) == (self._questions, crc32(found[2])):
+            self._raw = ended
+            return found[2].decode(), heard
+        if ended and b'File "<string>"' in heard and b"KeyboardInterrupt" not in heard:
             raise self._no_answer(heard)  # it arrived intact, so it would fail again
         return None, heard
 

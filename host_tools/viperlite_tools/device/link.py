@@ -10,10 +10,12 @@ from viperlite_tools.device.console import PATIENCE, SMALLEST_WINDOW, Console, b
 from viperlite_tools.device.replies import Reply, ReplyReader
 from viperlite_tools.errors import BoardError
 
-_POLL = b"\n" + frame.POLL + b"%c\n"  # its first newline ends a request that has lost its own
+# The newline ends a request that has lost its own. If a REPL is listening in place of the server,
+# Ctrl-E takes its cursor to the end of the line, so that it echoes the poll in one piece.
+_POLL = b"\n\x05" + frame.POLL + b"%c\n"
 _POLL_BYTES = len(_POLL % 0)
 _POLL_TAGS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_POLL_ROOM = 6 * _POLL_BYTES  # of the window, kept free for polls behind a request
+_POLL_ROOM = 5 * _POLL_BYTES  # of the window, kept free for polls behind a request
 _POLLS_BEFORE_FILLER = 3
 _SMALLEST_FRAME = 64
 _LONGEST_PART = 4096

@@ -79,7 +79,10 @@ class Remote:
         options = (self._counts_instructions, -1 if stream is None else stream)
         argument = struct.pack(frame.LOADING, *options) + name.encode()
         patience = 2 * PATIENCE + len(compiled.table) / 10_000
-        loaded = link.call(frame.LOAD | frame.INTERRUPTIBLE, argument, patience)
+        try:
+            loaded = link.call(frame.LOAD | frame.INTERRUPTIBLE, argument, patience)
+        except BoardError as error:  # the user has never heard of the scratch name
+            raise BoardError(str(error).replace(repr(name), repr(compiled.graph.name))) from None
         self._heap_bytes, self._load_ticks, self._streamed = struct.unpack(frame.LOADED, loaded)
 
     def invoke(self, inputs: Sequence[bytes]) -> tuple[bool, list[bytes]]:
