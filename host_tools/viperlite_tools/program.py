@@ -15,7 +15,7 @@ from viperlite_tools.target import Target
 
 STEP_CYCLES = 4_000_000  # the longest step, by its estimate: 32 ms on a Pico
 BLOCK_BYTES = 10240  # the constants that a step should keep to: they size the streaming buffer
-CALL_CYCLES = 1100  # what the runtime spends on a step
+CALL_CYCLES = 1600  # what the runtime spends on a step
 
 
 @dataclass(eq=False)

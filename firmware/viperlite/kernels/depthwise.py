@@ -51,8 +51,9 @@ def run(w: ptr8, *, repeats: bool, rectified: bool) -> None:
                 pixel = ptr8(int32(source[0]) + base)
                 for lane in unroll(4):
                     # The host has added 128 to each weight, and counts on 128 added to each input.
-                    value = pixel[inputs[lane] if repeats else lane] ^ 128
-                    totals[lane] = (w[lane] - 128) * value + totals[lane]
+                    totals[lane] = (pixel[inputs[lane] if repeats else lane] ^ 128) * (
+                        w[lane] - 128
+                    ) + totals[lane]
                 w = ptr8(int(w) + 4)
                 source = ptr32(int(source) + 4)
             for lane in unroll(4):

@@ -40,17 +40,13 @@ def lower(op: Operator, program: Program) -> None:
     parameters = scaling.parameters(thumb)
     if thumb:
         code = kernel("thumb.depthwise", unrolled_taps=1 if window.taps % 9 else 9, **parameters)
-        offset, tap_cycles, output_cycles, listing_cycles = (
-            0,
-            6.1 if window.taps % 9 == 0 else 6.8,
-            34,
-            17,
-        )
+        tap_cycles, output_cycles, listing_cycles = 6.8 if window.taps % 9 else 6.1, 28, 17
     else:
         code = kernel("depthwise", repeats=multiplier > 1, **parameters)
-        offset, tap_cycles, output_cycles, listing_cycles = 128, 28, 140, 75
+        tap_cycles, output_cycles, listing_cycles = 38, 190, 100
 
     # The viper kernel has only unsigned loads, so it sees weights and inputs with 128 added.
+    offset = 0 if thumb else 128
     bias = bias_of(op) - (x.zero_point + offset) * weights.sum(0, np.int64)
     groups = _groups_of_four(
         (weights.astype(int) + offset).astype(np.uint8), scaling.channels(bias)

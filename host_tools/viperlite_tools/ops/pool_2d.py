@@ -27,7 +27,7 @@ def lower(op: Operator, program: Program) -> None:
     average = op.kind == "AVERAGE_POOL_2D"
     low, high = activation_range(op.options["fused_activation_function"], y)
     output_cycles = (
-        window.taps * (24 if average else 32) + window.rows.taps * 28 + (170 if average else 80)
+        window.taps * (28 if average else 36) + window.rows.taps * 28 + (170 if average else 80)
     )
     program.overwrite(y, x, window.lead())
     for batch in range(window.batches):

@@ -33,10 +33,10 @@ class _Cycles:
 
 
 _THUMB = _Cycles(
-    conv_mac=2.7, dense_mac=4.1, output=36, weight=3.2, input=4.6, loose_input=15, tap=45
+    conv_mac=2.7, dense_mac=4.1, output=32, weight=2.7, input=3.4, loose_input=12, tap=55
 )
 _VIPER = _Cycles(
-    conv_mac=7.7, dense_mac=12.5, output=130, weight=16, input=22, loose_input=60, tap=110
+    conv_mac=8.8, dense_mac=16, output=150, weight=16, input=26, loose_input=80, tap=130
 )
 
 
@@ -123,7 +123,8 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
     cost = _THUMB if thumb else _VIPER
     count, groups, _ = filters.groups.shape
     depth = 4 * groups
-    lanes = THUMB_LANES if thumb else _viper_lanes(count, depth)
+    room = min(max(program.spare_bytes(), SCRATCH_BYTES.start), SCRATCH_BYTES.stop)
+    lanes = THUMB_LANES if thumb else _viper_lanes(count, room // (2 * depth))
     parameters = filters.requantization.parameters(thumb)
     bytewise = window.pixel_bytes % 4 != 0
     code = (
@@ -140,7 +141,6 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
     tiles = list(parts(count, BLOCK_BYTES // (depth + CHANNEL_BYTES), lanes))
     if len(tiles) == 1:
         program.overwrite(y, x, window.lead(gathered=True))
-    room = min(max(program.spare_bytes(), SCRATCH_BYTES.start), SCRATCH_BYTES.stop)
     band = len(next(parts(window.pixels, min(room // (2 * depth) - lanes, MAX_BAND))))
     scratch = {
         "widened": program.scratch(2 * depth * lanes),
@@ -174,9 +174,9 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
                 )
 
 
-def _viper_lanes(count: int, depth: int) -> int:
-    """More lanes are faster, until they would be mostly padding or overfill a block."""
-    return next((n for n in (8, 4) if count > n // 2 and n * depth <= BLOCK_BYTES), 2)
+def _viper_lanes(count: int, room: int) -> int:
+    """More lanes are faster, until they are mostly padding or leave the band too little room."""
+    return next((lanes for lanes in (8, 4) if lanes // 2 < count and 2 * lanes <= room), 2)
 
 
 def _interleaved(filters: Filters, tile: range, lanes: int) -> np.ndarray:
