@@ -1,8 +1,10 @@
 """The model object, as people use it at the REPL."""
 
 import ast
+import re
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,3 +204,35 @@ def test_an_address_outside_the_arena_is_refused_despite_a_good_checksum():
         board.write_file("lib/viperlite/models/m.vlt", head + names + rest)
         with pytest.raises(BoardError, match="an address lies outside"):
             board.exec("import viperlite\nviperlite.load('m')")
+
+
+def documented(function):
+    page = (Path(__file__).parents[1] / "docs/repl.md").read_text()
+    [code] = [block for block in re.findall(r"(?s)```python\n(.*?)```", page) if function in block]
+    return code
+
+
+@quick
+def test_the_documented_watchdog_is_fed_between_layers(board):
+    load(board, BUILT_IN_MODEL)
+    board.exec(documented("run_watched"))
+    board.exec("class Dog:\n meals = 0\n def feed(self): self.meals += 1\ndog = Dog()")
+    assert value(board, "(run_watched(m, dog), dog.meals)") == (True, 3)
+
+
+@pytest.mark.boards("local")
+def test_the_documented_task_lets_others_run(board):
+    load(board, BUILT_IN_MODEL)
+    board.exec("import asyncio\n" + documented("run_politely"))
+    board.exec(
+        """
+seen = []
+async def watch():
+    while not m.ready:
+        seen.append(m.ready)
+        await asyncio.sleep_ms(0)
+async def both():
+    return await asyncio.gather(run_politely(m), watch())
+"""
+    )
+    assert value(board, "(asyncio.run(both())[0], len(seen) >= 2)") == (True, True)
