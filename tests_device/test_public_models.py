@@ -1,0 +1,105 @@
+"""Published models, layer by layer against TFLM. They are found through VIPERLITE_SHARED."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests_device.device_helpers import compiled_for, own_board
+from viperlite_tools import api
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.errors import ModelError
+from viperlite_tools.target import Target
+
+BASELINES = {
+    row["model"]: row
+    for row in csv.DictReader(
+        (Path(__file__).parent / "benchmarks/baselines.tsv").read_text().splitlines()[1:],
+        delimiter="\t",
+    )
+}
+RAW_SAMPLES = {
+    "mlperf/kws_ref_model.tflite": "mlperf/samples/kws/yes_9.dat",
+    "tflm/person_detect.tflite": "tflm/samples/person.bmp",
+    "tflm/magic_wand.tflite": "tflm/samples/magic_wand_in0.f32",
+}
+OTHERS = [
+    "arm/basic_lstm_quantized_small.tflite",
+    "arm/dnn_s_quantized.tflite",
+    "arm/rnnoise_INT8.tflite",
+    "hobby/emlearn_mnist_int8.tflite",
+    "hobby/exo_gesture.tflite",
+    "hobby/knock_v3_float.tflite",
+    "hobby/knock_v3_hybrid.tflite",
+    "hobby/knock_v3_quantized.tflite",
+    "hobby/lstm2.tflite",
+    "hobby/mincho_anomaly_v2_int8.tflite",
+    "mlperf/kws_ref_model_float32.tflite",
+    "tflm/hello_world_float.tflite",
+    "tflm/magic_wand.tflite",
+    "tflm/trained_lstm.tflite",
+]
+REFUSED = {
+    "hobby/mincho_anomaly.tflite": "WHILE.*unroll",
+    "hobby/mocleiri_micro_speech_old.tflite": "legacy uint8.*int8 quantisation",
+}
+
+
+def verify(board, shared, name, rows):
+    model = board.load(shared / "models" / name)
+    model.assert_matches_tflm(rows=rows)
+    if name in RAW_SAMPLES:
+        model.assert_matches_tflm(shared / "models" / RAW_SAMPLES[name], raw=True)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_baseline_models(board, shared, name):
+    verify(board, shared, name, rows=1 if board.info.arch == "armv6m" else 2)
+
+
+@pytest.mark.boards("emulated-esp32", "attached")
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_models(board, shared, name):
+    verify(board, shared, name, rows=2)
+
+
+def test_an_eon_file_on_200_inputs(board, shared):
+    model = board.load(shared / "seeds/trained_model_compiled.cpp")
+    inputs = np.random.default_rng(0).integers(-128, 128, (200, 1, 33), np.int8)
+    model.assert_matches_tflm(inputs, raw=True)
+
+
+@pytest.mark.parametrize(("name", "reason"), REFUSED.items())
+def test_refusals_say_how_to_export_again(shared, name, reason):
+    with pytest.raises(ModelError, match=f"(?s){reason}"):
+        compile_graph(api.open_model(shared / "models" / name), Target("armv6m"))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, row in BASELINES.items() if int(row["macs"]) > 1e6]
+)
+@pytest.mark.parametrize("arch", ["armv6m", "xtensawin"])
+def test_convolutional_models_need_less_arena_than_tflms_activations(shared, name, arch):
+    compiled = compile_graph(api.open_model(shared / "models" / name), Target(arch))
+    assert compiled.macs == int(BASELINES[name]["macs"])
+    limit = int(BASELINES[name]["activation_bytes"])
+    assert compiled.arena_bytes <= (0.85 * limit if limit > 40_000 else limit)
+
+
+def test_person_detect_runs_in_a_small_heap_without_allocating(shared):
+    graph = api.open_model(shared / "models/tflm/person_detect.tflite")
+    with own_board("emulated-esp32", heap=100_000) as board:
+        board.install("person", compiled_for(board, graph))
+        printed = board.exec(
+            """
+import micropython, viperlite
+def run(m):
+    micropython.heap_lock()
+    ready = m.invoke()
+    micropython.heap_unlock()
+    print(ready, m.streamed_bytes > 200_000)
+run(viperlite.load("person"))
+"""
+        )
+    assert printed.split() == ["True", "True"]
