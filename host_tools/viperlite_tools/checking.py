@@ -9,6 +9,7 @@ from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.ops import lowerings
 from viperlite_tools.ops.audio.logarithm import float_features
 from viperlite_tools.ops.registry import Lowering, Problem, signature_of
+from viperlite_tools.tflite_schema import KINDS
 from viperlite_tools.variables import Variables
 
 PORT_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32")
@@ -61,6 +62,9 @@ def check(graph: Graph) -> None:
 
 
 def _problem(op: Operator) -> Problem | None:
+    if op.custom_options is not None and op.kind in KINDS.values():
+        rule = "A custom operator has a name of its own."
+        return Problem(op, "it is custom, with a builtin name", rule, "Rename it.")
     if entry := lowering_for(op):
         return entry.problem(op)
     if op.kind in lowerings():

@@ -58,7 +58,7 @@ class Variables:
         self._accesses: list[tuple[Operator, Variable, Tensor]] = []
         self.problems: list[Problem] = []
         for op in graph.operators:
-            if op.kind == "CALL_ONCE":
+            if op.kind == "CALL_ONCE" and op.custom_options is None:
                 self._initialise(op, graph.subgraphs[op.options["init_subgraph_index"] - 1])
             elif not self._follow(op, op):
                 self.problems.append(Problem(op, "it misuses a resource tensor", *_HANDLES))
@@ -78,7 +78,7 @@ class Variables:
     def _follow(self, op: Operator, layer: Operator) -> bool:
         """Note what `op` does to variables as a part of `layer`, and tell if it is well formed."""
         handles = tuple([x.dtype == "resource" for x in each] for each in (op.inputs, op.outputs))
-        if op.kind not in _HANDLE_POSITIONS:
+        if op.kind not in _HANDLE_POSITIONS or op.custom_options is not None:
             return not any(handles[0] + handles[1])
         if handles != _HANDLE_POSITIONS[op.kind]:
             return False
@@ -99,7 +99,7 @@ class Variables:
             self.problems.append(Problem(call, f"its subgraph {finding}", *_CONSTANT_START))
 
     def _evaluate(self, op: Operator, call: Operator, used: set[Variable]) -> str | None:
-        if op.kind not in ("VAR_HANDLE", "ASSIGN_VARIABLE"):
+        if op.kind not in ("VAR_HANDLE", "ASSIGN_VARIABLE") or op.custom_options is not None:
             return f"computes with {op.kind}"
         if not self._follow(op, call):
             return f"has a malformed {op.kind}"
