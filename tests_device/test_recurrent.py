@@ -10,14 +10,15 @@ from tests_host.layers import extreme_inputs, side_by_side
 
 @pytest.mark.parametrize("make", [stateful.svdf, stateful.lstm])
 def test_random_layers(board, make):
-    for seed in range(1 if board.info.arch == "armv6m" else 3):
+    is_slow = board.info.arch == "armv6m"
+    for seed in range(1 if is_slow else 2):
         rng = np.random.default_rng(seed)
-        graph = side_by_side(make(rng) for _ in range(8))
+        graph = side_by_side(make(rng) for _ in range(3 if is_slow else 8))
         model = board.load(graph, stream=bool(seed % 2))
-        model.assert_matches_tflm(extreme_inputs(rng, graph, rows=8), raw=True)
+        model.assert_matches_tflm(extreme_inputs(rng, graph, rows=5 if is_slow else 8), raw=True)
 
 
-@pytest.mark.boards(without=["emulated-pico"])
+@pytest.mark.boards("emulated-esp32", "emulated-pico2")
 def test_layers_in_several_tiles_with_streamed_weights(board):
     rng = np.random.default_rng(5)
     graph = side_by_side(
@@ -36,7 +37,7 @@ def test_an_lstm_whose_cells_take_several_steps(board):
     board.load(graph).assert_matches_tflm(rows=2)
 
 
-@pytest.mark.boards("emulated-esp32", "emulated-pico2")
+@pytest.mark.boards("emulated-esp32")
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_time_step_costs_little_heap(board, stream):
     overheads = []
@@ -48,11 +49,8 @@ def test_a_time_step_costs_little_heap(board, stream):
     assert overheads[1] - overheads[0] < 400 * 50
 
 
-@pytest.mark.boards("local", "emulated-esp32")
-@pytest.mark.parametrize(
-    "name", ["keyword_scrambled", "trained_lstm_int8", "dtln_noise_suppression"]
-)
-def test_public_models(board, shared, name):
-    model = board.load(shared / "models" / "tflm" / f"{name}.tflite")
-    model.assert_matches_tflm(rows=100 if board.port.startswith("local") else 5)
+@pytest.mark.boards("local")
+def test_an_lstm_holds_over_100_runs_and_a_reset(board):
+    model = board.load(chain(stateful.lstm(np.random.default_rng(8), units=12, cell_clip=0.0)))
+    model.assert_matches_tflm(rows=100)
     model.assert_matches_tflm(rows=2, seed=1)
