@@ -101,16 +101,21 @@ class Session:
             self.reset()
         wanted = features_of(self.graph) if features else None
         layers, found = [], None
-        if dump or wanted:
+        # Features in the model's state outlast a run, which saves going through it by layers.
+        place = wanted and self.compiled.place(wanted)
+        if dump or (wanted and not (place and place.region)):
             trace = self.remote.trace(self.encode(row), dump, None if dump else wanted)
             ready, stored = trace.ready, trace.outputs
             for layer in trace.layers:
                 inputs = list(map(self._decode, layer.operator.inputs, layer.inputs))
                 outputs = list(map(self._decode, layer.operator.outputs, layer.outputs))
                 layers.append(LayerValues(layer.operator, inputs, outputs))
-                found = dict(zip(layer.operator.outputs, outputs, strict=True)).get(wanted, found)
+                if wanted in layer.operator.outputs:
+                    found = outputs[layer.operator.outputs.index(wanted)]
         else:
             ready, stored = self.remote.invoke(self.encode(row))
+            if wanted and place and ready:
+                found = decode(wanted, self.remote.read(place))
         arrays = [
             port.to_raw(data) for port, data in zip(self.compiled.outputs, stored, strict=True)
         ]

@@ -25,7 +25,8 @@ def hann_window(precision: type[np.floating]) -> np.ndarray:
 
 def mel_bands(rounding: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
     """Falling and rising weights, then each band's first bin, first weight and width."""
-    edges = np.linspace(*_mel(np.array(BAND_HERTZ)), CHANNELS + 2)
+    low, high = _mel(np.array(BAND_HERTZ))
+    edges = np.linspace(low, high, CHANNELS + 2)
     mels = _mel(np.fft.rfftfreq(FFT_LENGTH, 1 / RATE))
     starts = np.searchsorted(mels, edges, side="right")
     widths = np.diff(starts)

@@ -104,7 +104,7 @@ class Remote:
         for index, layer in enumerate(self.compiled.layers):
             operator = layer.operator
             before = [
-                self._read(place) if place and with_inputs else None
+                self.read(place) if place and with_inputs else None
                 for place in self._places(operator.inputs)
             ]
             argument = struct.pack("<I", index)
@@ -115,7 +115,7 @@ class Remote:
             layers.append(LayerTrace(index, operator, before, after))
             if not ready:
                 break
-        return Trace(ready, [self._read(port.place) for port in self.compiled.outputs], layers)
+        return Trace(ready, [self.read(port.place) for port in self.compiled.outputs], layers)
 
     def reset(self) -> None:
         """Go back to the model's initial state."""
@@ -196,7 +196,7 @@ class Remote:
             outputs: list[bytes | None] = [result[1:]]
         else:
             result, outputs = self._work(command, argument, layers), []
-        outputs += [self._read(place) if place else None for place in places[len(outputs) :]]
+        outputs += [self.read(place) if place else None for place in places[len(outputs) :]]
         return bool(result[0]), outputs
 
     def _work(self, command: int, argument: bytes, layers: list[Layer]) -> bytes:
@@ -210,7 +210,7 @@ class Remote:
     def _places(self, tensors: list[Tensor]) -> list[Place | None]:
         return [self.compiled.place(tensor) for tensor in tensors]
 
-    def _read(self, place: Place) -> bytes:
+    def read(self, place: Place) -> bytes:
         data = self.link.call(frame.READ, _pack(place))
         if len(data) != place.nbytes:
             raise BoardError(f"{self.link.name} has another model loaded than the host expects")

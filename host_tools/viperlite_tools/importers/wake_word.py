@@ -1,6 +1,7 @@
 """A microWakeWord manifest: a JSON file that names a network and says how to read its output."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -54,7 +55,7 @@ def read(source: Source) -> Graph:
 def _network(manifest: Source, location: str) -> Graph:
     is_url = "://" in location
     path = manifest.path.parent / (PurePosixPath(location).name if is_url else location)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
         raise ModelError(
             f"{manifest.path.name} names the model {location}, and there is no file {path}. "
             "Download the .tflite file and keep it beside the manifest"

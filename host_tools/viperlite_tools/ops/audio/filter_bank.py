@@ -67,6 +67,6 @@ def _runs(weights: np.ndarray) -> Iterator[int]:
     used = np.flatnonzero(weights).tolist() or [0]
     start, end = used[0], used[-1] + 1
     while start < end:
-        count = np.count_nonzero(np.cumsum(weights[start:end]) <= MAX_RUN_WEIGHT)
+        count = int(np.sum(np.cumsum(weights[start:end]) <= MAX_RUN_WEIGHT))
         yield from (start, count, start + count == end, *weights[start:][:count])
         start += count
