@@ -16,7 +16,8 @@ def simplify(graph: Graph) -> Graph:
 
     The given graph is left as it is. Operators keep the numbers that they have in the file.
     """
-    operators = _without_dead(fold_constants(graph), graph.outputs)
+    features = [graph.front_end.features] if graph.front_end else []
+    operators = _without_dead(fold_constants(graph), graph.outputs + features)
     expanded = expand_weights(operators)
     subgraphs = [simplify(each) for each in graph.subgraphs]
     runs_in_tflm = (
