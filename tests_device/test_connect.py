@@ -63,6 +63,11 @@ def test_exec_keeps_globals_until_a_soft_reset(board):
         board.exec("print('before')\nkept")
 
 
+def test_code_may_exit(board):
+    assert board.exec("print('bye'); raise SystemExit") == "bye\n"
+    assert board.exec("print(1)") == "1\n"
+
+
 def test_code_that_never_ends_is_stopped(board):
     with pytest.raises(BoardError, match=r"stopped after 0\.1 s"):
         board.exec("while True: pass", timeout=0.1)
@@ -192,6 +197,14 @@ def test_an_emulated_board_takes_options_in_its_port(tmp_path):
         board.write_file("kept", bytes(range(256)))
     with device.connect(port) as board:
         assert board.read_file("kept") == bytes(range(256))
+
+
+def test_a_file_that_is_no_flash_image_is_left_alone(tmp_path):
+    model = tmp_path / "model.tflite"
+    model.write_bytes(b"precious")
+    with pytest.raises(UsageError, match="not a flash image"):
+        device.connect(f"emulated-pico:flash={model}")
+    assert model.read_bytes() == b"precious"
 
 
 def test_missing_compilers_are_named_with_their_packages(monkeypatch, tmp_path):

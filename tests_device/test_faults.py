@@ -1,6 +1,5 @@
 """The link under faults. A model that sums its inputs shows any run that is lost or repeated."""
 
-import os
 import random
 import signal
 import struct
@@ -30,7 +29,7 @@ from viperlite_tools.device import link, remote, replies
 from viperlite_tools.errors import BoardError
 from viperlite_tools.importers import read_model
 
-NABU_ROWS = int(os.environ.get("VIPERLITE_NOISY_ROWS", "1000"))
+NABU_ROWS = 10_000
 
 
 @contextmanager
@@ -40,7 +39,6 @@ def through_relay(**faults):
         Relay(started.port, **faults) as relay,
         device.connect(relay.port) as board,
     ):
-        relay.board_port = started.port
         yield relay, board
 
 
@@ -114,13 +112,12 @@ def test_okay_nabu_over_a_noisy_link_equals_the_clean_run(shared):
     graph = read_model(next((shared / "models").rglob("okay_nabu.tflite")))
     rng = np.random.default_rng(0)
     with through_relay() as (relay, board), board.run(compiled_for(board, graph)) as run:
-        state = [buffer for buffer in run.compiled.buffers if buffer.kind == "state"]
         rows = [[rng.bytes(graph.inputs[0].nbytes)] for _ in range(NABU_ROWS)]
 
         def results():
             # Its score is nearly always 0 on noise, so layers are compared too.
             return [
-                run.invoke(row) if index % 50 else run.trace(row, with_inputs=False)
+                run.invoke(row) if index % 250 else run.trace(row, with_inputs=False)
                 for index, row in enumerate(rows, 1)
             ]
 
@@ -128,7 +125,6 @@ def test_okay_nabu_over_a_noisy_link_equals_the_clean_run(shared):
         run.reset()
         relay.damage = 0.001
         assert results() == clean
-        assert state
         assert run.link.retries > NABU_ROWS / 10
         relay.damage = 0
 

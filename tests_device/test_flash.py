@@ -72,7 +72,7 @@ def test_code_goes_when_no_table_needs_it(blank):
     with pytest.raises(UsageError, match=r"no model 'one'.*which has 'two'"):
         blank.remove("one")
     blank.remove("two")
-    assert blank.exec("import os; print(os.listdir('lib'))") == "[]\n"
+    assert blank.exec("import os; print(os.listdir())") == "[]\n"
 
 
 def test_a_users_files_are_never_touched(blank):
@@ -112,7 +112,7 @@ def overwrite(board, path, at, data):
 def test_code_stays_while_a_damaged_table_may_need_it(blank):
     a, b = compiled_for(blank, dense()), compiled_for(blank, pool())
     blank.install("damaged", a)
-    overwrite(blank, "models/damaged.vlt", 20, b"?")
+    overwrite(blank, "models/damaged.vlt", 6, b"\xff\xff")
     blank.install("other", b)
     assert [model.problem for model in blank.models()] == [
         "its list of files fails its checksum",
@@ -232,5 +232,9 @@ def test_a_power_cut_at_any_write_leaves_the_old_model_or_the_new(viperlite_port
             except BoardError:
                 assert started.process.wait(timeout=10) == 3
         answers.append(answer_after_booting(flash))
+        if write == 6:  # once, since it doubles the time
+            with own_board("emulated-pico", flash=flash) as board:
+                board.install("m", new)
+                assert set(files_on(board)) == {"main.py", *paths_of(new, "m")}
     survivors = [answer for answer, _ in itertools.groupby(answers)]
     assert survivors == [[5, 7], list(range(8))]

@@ -46,6 +46,7 @@ class Board:
         self._link: Link | None = None
         self._used = False  # whether code or a model has run since the last soft reset
         self._untidy = False  # whether the flash may hold files that no deployed model needs
+        self._made_folders: set[str] = set()
         self._runs = 0
         self._remote: Remote | None = None
         self._closed = False
@@ -134,7 +135,7 @@ class Board:
                 with suppress(BoardError):
                     if loaded:
                         link.call(frame.UNLOAD)
-                    Store(Files(link)).remove_scratch()
+                    Store(Files(link), self._made_folders).remove_scratch()
 
     def _install(
         self, compiled: CompiledModel, files: dict[str, bytes], progress: Progress, sweep: bool
@@ -192,7 +193,7 @@ class Board:
             if not (self._runs > 1 and server.import_stored(self._console, self._server, ROOT)):
                 server.send(self._console, self._server)
             self._link = Link(self._console)
-        return Store(Files(self._link))
+        return Store(Files(self._link), self._made_folders)
 
     def _pause(self) -> None:
         if self._link:

@@ -32,6 +32,7 @@ _FRIENDLY_PROMPT = b"\n>>> "
 # With the "u", MicroPython does not search the filesystem for the module first.
 _CHECKED = "from ubinascii import crc32 as _c;_q={!r};_c(_q)=={} and exec(_q)"
 _ANSWER = re.compile(rb"<(\d+) (.*) (\d+)>\r?\n\x04\x04>")
+_EXEC_END = re.compile(rb"\x04([^\x04]*)\x04(>|MPY: soft reboot)")  # the latter after sys.exit()
 _ATTEMPTS = 20
 
 
@@ -39,7 +40,7 @@ class Console:
     def __init__(self, port: ports.Port) -> None:
         self.name = port.name
         self.window = SMALLEST_WINDOW
-        self.lost = False  # the board is gone or silent, so it is no use waiting for it again
+        self.lost = True  # unless the board has answered lately, it is no use waiting for it
         self._last_words = port.last_words
         self._raw = False
         self._questions = 0
@@ -107,7 +108,7 @@ class Console:
             transport.exec_raw_no_follow(code)
         heard = bytearray()
         deadline = time.monotonic() + timeout
-        while not (heard.endswith(b">") and heard.count(_END) >= 2):
+        while not (end := _EXEC_END.search(heard, max(len(heard) - 8192, 0))):
             heard += self.read()
             if heard.endswith(_FRIENDLY_PROMPT) and b"MicroPython " in heard[-300:]:
                 raise BoardError(f"{self.name} was reset while it ran code:\n{_text(heard)}")
@@ -116,8 +117,8 @@ class Console:
                 raise BoardError(
                     f"code on {self.name} was stopped after {timeout:g} s\n{_text(heard[-2000:])}"
                 )
-        self._raw = True
-        output, traceback, _ = heard.rsplit(_END, 2)
+        self._raw = end[2] == b">"
+        output, traceback = heard[: end.start()], end[1]
         if traceback:
             raise board_raised(self.name, traceback, output)
         return _text(output)
@@ -166,12 +167,12 @@ class Console:
         self._questions += 1
         self._raw = False  # until the answer shows it
         self.write(self._question(expression, after))
-        heard = self._listen(lambda heard: heard.endswith(_END + b">"), PATIENCE / 4)
-        ended = heard.endswith(_END + b">")
+        heard = self._listen(lambda heard: _END + b">" in heard, PATIENCE / 4)
+        ended = _END + b">" in heard
         if not ended:
             # A damaged answer, or a slow one: a fresh prompt shows that the board is through.
             self.write(_RAW)
-            heard += self._listen(lambda heard: heard.endswith(_RAW_PROMPT), PATIENCE / 2)
+            heard += self._listen(lambda heard: _RAW_PROMPT in heard, PATIENCE / 2)
         found = _ANSWER.search(heard)
         if found and (int(found[1]), int(found[3])) == (self._questions, crc32(found[2])):
             self._raw = ended

@@ -27,6 +27,7 @@ _QEMU_BOARDS = {  # the emulator, its CPU, and the architecture of the firmware
 }
 NAMES = (PICO, *_QEMU_BOARDS)
 
+_FLASH_BYTES = 2 << 20
 _SOURCES = boards.FOLDER / "emulated"
 _ARM_PACKAGES = "make gcc dpkg-dev gcc-arm-none-eabi libnewlib-arm-none-eabi"
 _PICO_PACKAGES = f"{_ARM_PACKAGES} libstdc++-arm-none-eabi-newlib cmake g++"
@@ -68,12 +69,24 @@ def start(
     if name != PICO and cut_after is not None:
         raise UsageError(f"{name} cannot cut its power; use {PICO}")
     flash_file = Path(flash).resolve() if flash else None
+    if flash_file:
+        _check_flash_file(flash_file)
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("a+b"))
         if name == PICO:
             yield _start_pico(stack, log, flash_file, cut_after)
         else:
             yield _start_qemu(stack, log, name, heap, flash_file)
+
+
+def _check_flash_file(path: Path) -> None:
+    try:
+        with path.open("ab") as file:
+            size = file.tell()
+    except OSError as error:
+        raise UsageError(f"cannot keep the board's flash in {path}: {error.strerror}") from None
+    if size not in (0, _FLASH_BYTES):
+        raise UsageError(f"{path} is not a flash image, and would be lost: name a new file")
 
 
 def _start_pico(

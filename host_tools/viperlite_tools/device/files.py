@@ -69,8 +69,13 @@ class Reader:
         self.position = 0
 
     def read(self, size: int, /) -> bytes:
-        data = self._files.read(self._path, self.position, size)
-        self.position += len(data)
+        data = b""
+        while len(data) < size:  # in parts, since a damaged size may be more than the heap
+            part = self._files.read(self._path, self.position, min(size - len(data), 1024))
+            if not part:
+                break
+            data += part
+            self.position += len(part)
         return data
 
 

@@ -149,7 +149,8 @@ class Link:
             excess = len(line) - (self._console.window - _POLL_ROOM)
             if excess <= 0:
                 return line
-            assert data, "an argument must fit in one frame"
+            if not data:
+                raise BoardError(f"a path on {self.name} is too long: rename it with mpremote")
             data = data[: max(len(data) - excess, len(data) // 2)]
 
     def _receive(self) -> list[Reply]:

@@ -71,8 +71,10 @@ def check_name(name: str) -> None:
 
 
 class Store:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, made_folders: set[str]) -> None:
+        """`made_folders` keeps, for as long as the connection lasts, the folders made here."""
         self._files = files
+        self._made_folders = made_folders
 
     def install(self, contents: dict[str, bytes], progress: Progress, sweep: bool) -> Installed:
         """Send the files that differ, in their order. The last is the table."""
@@ -93,6 +95,7 @@ class Store:
                     raise ModelError(shortage)
             for folder in folders:
                 self._files.make_folder(folder)
+                self._made_folders.add(folder)
             self._send(changed, progress)
         if sweep:
             removed += self.sweep(keep=set(contents))
@@ -124,7 +127,7 @@ class Store:
             return
         if self._files.sizes(_LOADER) and self._loader_is_ours():
             self._files.remove(_LOADER)
-        for folder in (_MODELS, ROOT):
+        for folder in (_MODELS, ROOT, *self._made_folders & {"lib"}):
             if self._is_folder(folder) and not self._files.names(folder):
                 self._files.remove(f"{folder}/")
 
