@@ -44,7 +44,7 @@ def compare(
             wanted = np.reshape(expected.tensors[tensor], tensor.shape)
             found = np.reshape(actual[tensor], tensor.shape)
             wrong = np.argwhere(~_agrees(op, wanted, found))
-            if len(wrong):
+            if len(wrong) > (op.reference.outliers * tensor.size if op.reference else 0):
                 at = tuple(wrong[0].tolist())
                 return Difference(op, tensor, at, wanted[at].item(), found[at].item(), len(wrong))
     return None

@@ -61,12 +61,13 @@ class Reference:
 
     `start()` gives a function, in the operator's initial state, from input arrays to output
     arrays, or to None where the operator ends the run early. An output element passes within
-    `absolute + relative * abs(expected)`.
+    `absolute + relative * abs(expected)`. The share `outliers` of a tensor may miss that.
     """
 
     start: Callable[[], Callable[[Sequence[np.ndarray]], Sequence[np.ndarray] | None]]
     absolute: float = 0.0
     relative: float = 0.0
+    outliers: float = 0.0
 
 
 @dataclass(eq=False)
