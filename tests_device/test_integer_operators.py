@@ -10,6 +10,7 @@ from tests_host.elementwise import frozen, quantized
 from tests_host.graphs import chain, constant, operator, random_values, single, tensor
 from tests_host.layers import extreme_inputs, side_by_side
 from tests_host.movements import like
+from viperlite_tools.oracle import Oracle
 from viperlite_tools.program import BLOCK_BYTES
 
 MAKERS = [*elementwise.MAKERS, *movements.MAKERS]
@@ -88,9 +89,9 @@ def test_outputs_that_overwrite_their_inputs(board):
         operator("QUANTIZE", [again], wide),
         operator("QUANTIZE", [wide], narrow),
     )
-    model = check(board, rng, graph)
-    assert model.compiled.place(bottom).offset == model.compiled.place(x).offset + 100
-    assert model.compiled.place(square) == model.compiled.place(total)
+    places = check(board, rng, graph).compiled.places
+    assert places[bottom].offset == places[x].offset + 100
+    assert places[square] == places[total]
 
 
 @pytest.mark.boards("local")
@@ -108,6 +109,21 @@ def test_positions_as_int64_which_tflm_lacks(board):
     values = random_values(np.random.default_rng(4), x.shape)
     graph = single("ARG_MAX", [x, constant(1, "int64")], y, output_type="INT64")
     assert np.ravel(outputs(board, graph, values)).tolist() == values.argmax(1).tolist()
+
+
+@pytest.mark.boards("local", "emulated-esp32")
+def test_space_to_batch_pads_as_pad_does(board):
+    x, blocks, margins = tensor((1, 3, 4, 2), scale=1, zero_point=-7), [2, 3], [[1, 0], [0, 2]]
+    padded, y = like(x, (1, 4, 6, 2)), like(x, (6, 2, 2, 2))
+    values = random_values(np.random.default_rng(5), x.shape)
+    in_two_layers = chain(
+        operator("PAD", [x, constant([[0, 0], *margins, [0, 0]])], padded),
+        operator("SPACE_TO_BATCH_ND", [padded, constant(blocks), constant([[0, 0]] * 2)], y),
+    )
+    with Oracle(in_two_layers) as oracle:
+        expected = oracle.run([values]).tensors[y]
+    graph = single("SPACE_TO_BATCH_ND", [x, constant(blocks), constant(margins)], y)
+    assert np.ravel(outputs(board, graph, values)).tolist() == expected.ravel().tolist()
 
 
 def test_divisions_that_would_crash_c(board):

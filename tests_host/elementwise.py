@@ -58,6 +58,18 @@ def mul(rng):
     return operator("MUL", [a, b], y, fused_activation_function=pick(rng, *ACTIVATIONS))
 
 
+def squared_difference(rng):
+    (a, b), whole = operands(rng, "int8")
+    y = quantized(rng, whole, scale=max(a.scale, b.scale) ** 2 * 2 ** rng.uniform(2, 9))
+    return operator("SQUARED_DIFFERENCE", [a, b], y)
+
+
+def rsqrt(rng):
+    x = tensor((2, 70), scale=2 ** rng.uniform(-14, 2), zero_point=-128)  # TFLM refuses negatives
+    y = quantized(rng, x.shape, scale=x.scale**-0.5 * 2 ** rng.uniform(-12, -6))
+    return operator("RSQRT", [x], y)
+
+
 def extremum(rng):
     (a, b), whole = operands(rng, pick(rng, "int8", "int16", "int32"))
     y = tensor(whole, a.dtype)
@@ -85,7 +97,7 @@ def prelu(rng):
 
 
 def activation(rng):
-    kind = pick(rng, "RELU", "RELU6", "LEAKY_RELU", "ELU", "HARD_SWISH")
+    kind = pick(rng, "RELU", "RELU6", "LEAKY_RELU", "ELU", "HARD_SWISH", "ABS")
     dtype = pick(rng, "int8", "int16") if kind == "RELU" else "int8"
     x = quantized(rng, (2, 70), dtype, 2 ** rng.uniform(-12, 2))
     y = quantized(rng, x.shape, dtype, x.scale * pick(rng, 1, 2 ** rng.uniform(-3, 2)))
@@ -165,5 +177,5 @@ def transpose_conv(rng):
 
 MAKERS = [
     *(add, mul, extremum, int32_arithmetic, prelu, activation, logistic, quantize, cast),
-    *(logistic_int16, reduction, arg_extreme, transpose_conv),
+    *(logistic_int16, squared_difference, rsqrt, reduction, arg_extreme, transpose_conv),
 ]

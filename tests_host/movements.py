@@ -167,15 +167,15 @@ def space_and_depth(rng):
 
 
 def space_and_batch(rng):
+    kind = pick(rng, "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
     blocks, lengths = rng.integers(1, 4, (2, pick(rng, 1, 2)))
     margins = rng.integers(0, (blocks * lengths + 1) // 2, (2, len(blocks))).T
+    margins *= kind == "BATCH_TO_SPACE_ND"  # TFLM pads from uninitialised memory
     batches, depth = pick(rng, 1, 2), pick(rng, 1, 3, 4)
     shape = (batches, *(blocks * lengths - margins.sum(1)), depth)
     images = data(rng, dtypes=("int8", "float32"), shape=shape)
     batch = like(images, (batches * blocks.prod(), *lengths, depth))
-    kind, x, y = pick(
-        rng, ("SPACE_TO_BATCH_ND", images, batch), ("BATCH_TO_SPACE_ND", batch, images)
-    )
+    x, y = (images, batch) if kind == "SPACE_TO_BATCH_ND" else (batch, images)
     return operator(kind, [x, constant(blocks, "int32"), constant(margins, "int32")], y)
 
 

@@ -57,7 +57,7 @@ def test_refusals(graph, words):
 def test_a_slice_of_state_is_a_copy():
     variable, y = tensor((8,), scale=0.5, variable=True), int8(4)
     compiled = compile_graph(single("SLICE", [variable, constant([4]), constant([4])], y), TARGET)
-    assert (compiled.place(variable).region, compiled.place(y).region) == (1, 0)
+    assert (compiled.places[variable].region, compiled.places[y].region) == (1, 0)
 
 
 def test_a_small_slice_lets_a_large_tensor_go():
@@ -118,7 +118,9 @@ def test_a_damaged_operator_is_refused_or_lowered(make):
         program.layer = 0
         with contextlib.suppress(ModelError):
             check(program.graph)
-            lowering_for(op).lower(op, program)
+            entry = lowering_for(op)
+            assert entry
+            entry.lower(op, program)
             steps += program.steps
     assert steps
     for step in steps:

@@ -67,10 +67,7 @@ def lower(op: Operator, program: Program) -> None:
     kept = len(x.shape) - len(axes)
     lines = np.moveaxis(positions(x), axes, range(kept, len(x.shape)))
     source = view(program, x, lines)
-    if (
-        source.is_constant
-        or len(merged([source.with_axes(range(kept, lines.ndim))])[0].shape) > 1
-    ):
+    if source.is_constant or len(merged([source.with_axes(range(kept, lines.ndim))])[0].shape) > 1:
         ordered = Tensor("lines", lines.shape, x.dtype)
         copy(program, view(program, ordered), source)
         source = view(program, ordered)

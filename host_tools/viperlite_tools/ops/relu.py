@@ -66,3 +66,9 @@ def lower_elu(op: Operator, program: Program) -> None:
         return round_half_away(steps) + y.zero_point
 
     look_up(program, x, y, elu)
+
+
+@lowering("ABS", "int8 -> int8", rules=RULES)
+def lower_abs(op: Operator, program: Program) -> None:
+    x, y, scaling = op.inputs[0], op.output, quantize_multiplier(_factors(op)[0])
+    look_up(program, x, y, lambda v: rescale(abs(v - x.zero_point), *scaling) + y.zero_point)

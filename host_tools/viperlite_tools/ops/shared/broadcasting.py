@@ -31,7 +31,7 @@ def broadcast(
     cycles_each: float,
     operands: Sequence[Tensor],
     y: Tensor,
-    **fields: int,
+    **fields: int | np.ndarray,
 ) -> None:
     """Call a kernel whose record is a `Broadcast` with these further fields."""
     for x in operands:

@@ -1,0 +1,54 @@
+import numpy as np
+
+from viperlite_tools.fixed_point import multiply_q31, quantize_multiplier, rescale, shift_rounding
+from viperlite_tools.graph import Operator
+from viperlite_tools.ops import rules
+from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.lookup import look_up
+from viperlite_tools.program import Program
+
+ROOT_BITS = 20  # below the point, in the reciprocal root of a stored value
+
+
+def _factor(op: Operator) -> float:
+    x, y = np.float32(op.inputs[0].scale), np.float32(op.output.scale)
+    with np.errstate(all="ignore"):
+        return float(1 / np.float64(np.sqrt(x) * y))
+
+
+def sane_scales(op: Operator) -> str | None:
+    """The result for one step of the input is from 2^-11 to 2^30 steps of the output.
+
+    Fix: Quantise with a representative data set.
+    """
+    return None if 2**-11 <= _factor(op) < 2**30 else f"it is {_factor(op):g}"
+
+
+@lowering("RSQRT", "int8 -> int8", rules=(rules.same_shape, rules.quantized, sane_scales))
+def lower(op: Operator, program: Program) -> None:
+    x, y = op.inputs[0], op.output
+    multiplier, shift = quantize_multiplier(_factor(op))
+
+    def rsqrt(values: np.ndarray) -> np.ndarray:
+        values = values - x.zero_point
+        roots = [_reciprocal_root(value) for value in values.clip(1).tolist()]
+        # A negative value, at which TFLM stops, saturates as zero does.
+        return np.where(
+            values > 0, rescale(roots, multiplier, shift - ROOT_BITS) + y.zero_point, 127
+        )
+
+    look_up(program, x, y, rsqrt)
+
+
+def _reciprocal_root(value: int) -> int:
+    """By TFLM's five steps of Newton's method, with 28 bits below the point."""
+    if value == 1:
+        return 1 << ROOT_BITS
+    pairs = (31 - value.bit_length()) // 2 - 1
+    half = shift_rounding(value << 2 * pairs - 1, 1)
+    root = 1 << 28
+    for _ in range(5):
+        cube = multiply_q31(multiply_q31(root, root), root) << 6
+        root = multiply_q31(3 << 27, root) - multiply_q31(half, cube) << 3
+    root = int(multiply_q31(root, round(2**30.5)))
+    return int(rescale(1, root << max(pairs - 11, 0), ROOT_BITS - max(11 - pairs, 0)))
