@@ -234,6 +234,13 @@ def test_a_convolution_whose_bias_is_omitted(kind):
     assert result.item() == 15
 
 
+def test_the_margins_of_space_to_batch_hold_the_zero_point():
+    x, y = (tensor(shape, scale=1.0, zero_point=-9) for shape in [(1, 3, 1), (2, 3, 1)])
+    with Oracle(single("SPACE_TO_BATCH_ND", [x, constant([2]), constant([[1, 2]])], y)) as tflm:
+        result = tflm.run([np.array([1, 2, 3], "int8")]).tensors[y]
+    assert result.ravel().tolist() == [-9, 2, -9, 1, 3, -9]
+
+
 def test_inputs_must_have_the_files_types():
     with Oracle(accumulator()) as tflm, pytest.raises(DataError, match=r"int32\[2\], not float64"):
         tflm.run([np.zeros(2)])

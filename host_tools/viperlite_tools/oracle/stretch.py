@@ -10,6 +10,7 @@ from ..graph import Graph, Operator, Tensor
 from ..importers.checks import OPAQUE_TYPES
 from ..tflite_writer import number_tensors, write_tflite
 from .process import Worker
+from .repairs import repair
 
 _ENDED_EARLY = 15  # kTfLiteAbort
 # These leave part of their output as they found it, which at first is arena garbage.
@@ -55,8 +56,7 @@ class Stretch:
 
         operators = []
         for op in graph.operators:
-            rewritten = replace(op, inputs=swap(op.inputs), outputs=swap(op.outputs))
-            operators.append(replace(rewritten, omitted=()) if _omits_bias(op) else rewritten)
+            operators += repair(replace(op, inputs=swap(op.inputs), outputs=swap(op.outputs)))
             if op in self._markers:
                 operators.append(Operator("RESHAPE", [self._run_number], [self._markers[op]]))
         inputs = [*graph.inputs, self._run_number] if self._markers else graph.inputs
@@ -104,12 +104,7 @@ def reset_layer_count(worker: Worker) -> None:
 
 
 def _needs_rewriting(op: Operator) -> bool:
-    return op.kind in _PARTIAL_WRITERS or _omits_bias(op)
-
-
-def _omits_bias(op: Operator) -> bool:
-    """TFLM can crash on a convolution's bias of -1. It runs the same layer with two inputs."""
-    return op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and op.omitted == (2,)
+    return op.kind in _PARTIAL_WRITERS or repair(op) != [op]
 
 
 def _array(tensor: Tensor, content: bytes) -> np.ndarray:
