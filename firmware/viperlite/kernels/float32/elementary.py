@@ -13,6 +13,7 @@ from viperlite.kernels.float32.softfloat import (
     is_nan,
     pack,
     quotient,
+    shifted,
     sign_bit,
     significand,
     truncated,
@@ -76,8 +77,8 @@ def exp_q30(power: int, octaves: int) -> int:
     series = (coarse * series >> 16) + 2**19 // 24
     series = (coarse * series >> 17) + 2**18 // 6 + 1
     series = (coarse * series >> 4) + 2**29
-    series = multiply_q30(rest, series) + (int(1) << 30)
-    return multiply_q30(rest, series) + (int(1) << 30)
+    series = multiply_q30(rest, series) + shifted(1, 30)
+    return multiply_q30(rest, series) + shifted(1, 30)
 
 
 @inline
@@ -96,7 +97,7 @@ def log(x: int) -> int:
     """The natural logarithm."""
     digits = significand(x)
     if digits == 0:
-        return int(1) << 31 | infinity()
+        return shifted(1, 31) | infinity()
     if sign_bit(x):
         return NAN
     if exponent_field(x) == SPECIAL:

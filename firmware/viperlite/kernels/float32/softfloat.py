@@ -15,9 +15,15 @@ NAN = -1  # all bits set
 
 
 @inline
+def shifted(value: int, places: int) -> int:
+    """value << places. The cast keeps it from becoming a constant: from 2**30 on, an object."""
+    return int(value) << places
+
+
+@inline
 def literal(bits: int) -> int:
-    """A constant word, which viper cannot spell from 2**30 on."""
-    return int(bits >> 16) << 16 | bits & 0xFFFF
+    """Any constant word."""
+    return shifted(bits >> 16, 16) | bits & 0xFFFF
 
 
 @inline
@@ -45,12 +51,12 @@ def absolute(x: int) -> int:
 
 @inline
 def negate(x: int) -> int:
-    return int(1) << 31 ^ x
+    return shifted(1, 31) ^ x
 
 
 @inline
 def infinity() -> int:
-    return int(SPECIAL) << 23
+    return shifted(SPECIAL, 23)
 
 
 @inline
@@ -122,7 +128,7 @@ def from_fixed(value: int, exponent: int) -> int:
     if sign:
         value = 0 - value
         if value >> 31:  # -2**31 has no opposite
-            value = int(1) << 30
+            value = shifted(1, 30)
             exponent += 1
     value = pack(sign, value, exponent)
     return value
@@ -130,10 +136,10 @@ def from_fixed(value: int, exponent: int) -> int:
 
 @inline
 def truncated(x: int, point: int) -> int:
-    """x * 2**point as an int32, rounded toward zero. It saturates at +-(2**31 - 1), as NaN does."""
+    """x * 2**point as an int32, cut toward zero. It saturates at +-(2**31 - 1), as NaN does."""
     places = BIAS + 7 - exponent_field(x) - point
     if places < 0:
-        result = (int(1) << 31) - 1
+        result = shifted(1, 31) - 1
     elif places > 30:
         result = 0
     else:
@@ -209,7 +215,7 @@ def multiply(a: int, b: int) -> int:
 
 @inline
 def quotient(dividend: int, divisor: int) -> int:
-    """dividend * 2**28 / divisor with a sticky last bit. Both are below 2**24, the ratio below 8."""
+    """dividend * 2**28 / divisor with a sticky last bit. Both are <= 2**24, the ratio < 8."""
     result = 0
     for _ in range(4):
         dividend <<= 7

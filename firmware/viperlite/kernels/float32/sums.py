@@ -14,6 +14,7 @@ from viperlite.kernels.float32.softfloat import (
     HIDDEN_BIT,
     exponent_field,
     from_fixed,
+    shifted,
     sign_bit,
     significand,
 )
@@ -63,13 +64,13 @@ def start_sum(s: ptr32, value: int) -> None:
     total = significand(value) << 4
     if sign_bit(value):
         total = 0 - total
-    s[0] = (int(1) << 30) + total
+    s[0] = shifted(1, 30) + total
     s[1] = exponent_field(value) + (LEVEL_BIAS - BIAS - 4)
 
 
 @inline
 def total_of(s: ptr32) -> int:
-    return int32((int(-1) << 30) + s[0])
+    return int32(shifted(-1, 30) + s[0])
 
 
 @inline
@@ -113,7 +114,7 @@ def make_room(s: ptr32, shift: int) -> int:
         shift += rise
         if rise >> 5:
             rise = 32
-        s[0] = ((total_of(s) >> rise - 1) + 1 >> 1) + (int(1) << 30)
+        s[0] = ((total_of(s) >> rise - 1) + 1 >> 1) + shifted(1, 30)
     if shift >> 5:
         shift = 31
     return shift

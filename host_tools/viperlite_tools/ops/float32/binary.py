@@ -14,16 +14,16 @@ from viperlite_tools.ops.shared.broadcasting import broadcast, shapes_broadcast
 from viperlite_tools.program import Program
 
 CYCLES = {
-    "ADD": 400,
-    "SUB": 400,
+    "ADD": 430,
+    "SUB": 430,
     "MUL": 450,
-    "DIV": 800,
-    "MINIMUM": 120,
-    "MAXIMUM": 120,
-    "PRELU": 450,
+    "DIV": 960,
+    "MINIMUM": 170,
+    "MAXIMUM": 170,
+    "PRELU": 350,
     "SQUARED_DIFFERENCE": 850,
 }
-LIMIT_CYCLES = 120
+LIMIT_CYCLES = 70
 
 
 @lowering(

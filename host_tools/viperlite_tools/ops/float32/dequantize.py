@@ -15,7 +15,7 @@ def lower(op: Operator, program: Program) -> None:
 
 def dequantize(program: Program, x: Tensor, y: Tensor, scaled: bool = True) -> None:
     """Turn integers into floats. Without their scale, that is a cast."""
-    dtype, cycles = np.dtype(x.dtype), 750 if scaled else 400
+    dtype, cycles = np.dtype(x.dtype), 800 if scaled else 400
     program.overwrite(y, x, lead=y.nbytes - x.nbytes)
     for part in slices(x.size, cycles):
         program.step(

@@ -32,7 +32,7 @@ def _covered(op: Operator) -> tuple[int, int]:
 def lower(op: Operator, program: Program) -> None:
     x, y, window = op.inputs[0], op.output, window_of(op)
     average, (rows, columns) = op.kind == "AVERAGE_POOL_2D", _covered(op)
-    tap_cycles, output_cycles, pixel_cycles = (400, 900, 650) if average else (75, 170, 250)
+    tap_cycles, output_cycles, pixel_cycles = (395, 1050, 750) if average else (72, 220, 400)
     output_cycles += rows * (28 + columns * tap_cycles)
     program.overwrite(y, x, window.lead())
     for batch in range(window.batches):

@@ -20,7 +20,7 @@ def quantize(
 ) -> None:
     """Turn floats into the integers of a tensor `like` this. Without its scale, that is a cast."""
     limits = np.iinfo(like.dtype)
-    item_bytes, cycles = limits.bits // 8, 930 if scaled else 130
+    item_bytes, cycles = limits.bits // 8, 1150 if scaled else 115
     for part in slices(like.size, cycles):
         program.step(
             kernel("float32.to_integer", item_bytes=item_bytes, quantizes=scaled),

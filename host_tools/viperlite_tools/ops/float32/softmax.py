@@ -8,7 +8,7 @@ from viperlite_tools.ops.float32.words import FLOAT_BYTES, bits
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.program import STEP_CYCLES, Program, slices
 
-PASS_CYCLES = {softmax.FIND_LARGEST: 100, softmax.EXPONENTIATE: 1900, softmax.NORMALISE: 800}
+PASS_CYCLES = {softmax.FIND_LARGEST: 100, softmax.EXPONENTIATE: 2350, softmax.NORMALISE: 1000}
 PASS_CYCLES[softmax.ALL_PASSES] = sum(PASS_CYCLES.values())
 
 

@@ -9,16 +9,16 @@ from viperlite_tools.ops.registry import lowering
 from viperlite_tools.program import Program, slices
 
 RECTIFIERS = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-CYCLES = dict.fromkeys(RECTIFIERS, 150) | {
-    "LOGISTIC": 1100,
-    "TANH": 1100,
+CYCLES = dict.fromkeys(RECTIFIERS, 115) | {
+    "LOGISTIC": 1230,
+    "TANH": 1200,
     "HARD_SWISH": 1800,
-    "ABS": 50,
+    "ABS": 60,
     "NEG": 50,
     "EXP": 550,
     "LOG": 1300,
-    "SQRT": 2400,
-    "RSQRT": 3200,
+    "SQRT": 3000,
+    "RSQRT": 4000,
 }
 
 

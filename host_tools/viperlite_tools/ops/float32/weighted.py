@@ -25,6 +25,11 @@ SPLIT_FILTERS = 8  # in a step, where a block holds only some of each filter's w
 MAX_TAPS = 16384  # one channel under the window is the least work that a step can do
 SIGNIFICAND_BITS = 24
 
+VIPER_CYCLES = (400, 200, 140, 112)  # for a pixel, a tap, an input value and a product
+THUMB_CYCLES = (850, 50, 40, 38)
+EXACT_PRODUCT_CYCLES = 840
+SUM_CYCLES = 500
+
 
 @dataclass(frozen=True)
 class Filters:
@@ -114,7 +119,7 @@ def weigh(
     for tile in tiles:
         weights = program.constant(_pack(tile.weights) if packed else tile.weights)
         tile_bias = program.constant(bias[tile.filters.start : tile.filters.stop])
-        fan, cycles = tile.weights.shape[2], _pixel_cycles(tile, packed)
+        fan, cycles = tile.weights.shape[2], _pixel_cycles(tile, packed, program.target.thumb)
         for batch in range(window.batches):
             for pixels in slices(window.pixels, cycles):
                 gaps = pixels.start // window.columns.outputs * strides.row_gap
@@ -195,12 +200,13 @@ def _pack(weights: np.ndarray) -> np.ndarray:
 
 
 def _trusted_bits(terms: int) -> int:
-    """TFLM's own rounding is up to 18 of a total's units for each term, and grows as their root."""
+    """TFLM rounds each term by some 18 of a total's units, which add up as their root."""
     return min(19 + math.ceil(math.log2(terms + 1) / 2), 25)
 
 
-def _pixel_cycles(tile: _Tile, packed: bool) -> int:
+def _pixel_cycles(tile: _Tile, packed: bool, thumb: bool) -> int:
     """Where no input is zero. The kernel skips those that are."""
-    taps, channels, _ = tile.weights.shape
-    products = tile.weights.size * (85 if packed else 750)
-    return 300 + taps * (90 + channels * 110) + products + len(tile.filters) * 600
+    pixel, tap, value, product = THUMB_CYCLES if thumb and packed else VIPER_CYCLES
+    taps, channels, fan = tile.weights.shape
+    products = fan * (product if packed else EXACT_PRODUCT_CYCLES)
+    return pixel + taps * (tap + channels * (value + products)) + len(tile.filters) * SUM_CYCLES
