@@ -12,8 +12,11 @@ if TYPE_CHECKING:
 class Extension:
     def __init__(self, model: Model, settings: dict[str, Any]) -> None:
         self._model = model
-        self._scores: Port = settings.get("scores") or model._outputs[0]
         self._anomaly: Port | None = settings.get("anomaly")
+        has_scores = len(model._outputs) > 1 or not self._anomaly
+        self._scores: Port | None = (
+            settings.get("scores", model._outputs[0]) if has_scores else None
+        )
 
     def reset(self) -> None:
         pass
@@ -21,7 +24,7 @@ class Extension:
     @property
     def scores(self) -> list[float] | None:
         """One for each label. Like the others, it is None until a run has finished."""
-        return self._scores.read() if self._model.ready else None
+        return self._scores.read() if self._scores and self._model.ready else None
 
     @property
     def score(self) -> float | None:

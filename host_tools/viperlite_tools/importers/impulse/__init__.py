@@ -136,7 +136,7 @@ class _Impulse:
             "rate": parameters.rate,
             "stride": stride,
         }
-        settings = {"window": window, "stride": stride}
+        settings = {"stride": stride}
         return (
             samples,
             front_end,

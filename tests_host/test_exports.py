@@ -1,0 +1,181 @@
+"""Reading Edge Impulse exports."""
+
+import json
+import random
+import zipfile
+
+import numpy as np
+import pytest
+
+from tests_host.graphs import chain, operator, tensor
+from tests_host.impulses import YEARS, Dsp, Export, dense_network, image_export, zipped
+from tests_host.signal_vectors import VECTORS, assert_close, export_of, signals
+from viperlite_tools import api, limits
+from viperlite_tools.errors import ModelError, UsageError
+from viperlite_tools.importers import read_model, read_model_bytes
+from viperlite_tools.ops.signal.kmeans import Clusters
+
+CLUSTERS = Clusters((1, 40), np.ones(2), np.full(2, 2.0), np.eye(2), np.array([0.5, 0.0]))
+
+
+def motion(year=2024, **fields):
+    spectral = Dsp("spectral_analysis", 33, settings={"filter_type": "low", "fft_length": 128})
+    return Export([spectral, Dsp("flatten", 21)], year, **{"clusters": CLUSTERS} | fields)
+
+
+def read(export):
+    return read_model_bytes(zipped(export.files()), "mine.zip")
+
+
+def kinds(graph):
+    return [op.kind for op in graph.operators]
+
+
+def features(graph, samples):
+    return graph.operators[0].reference.start()([np.float32(samples)])[0]
+
+
+@pytest.mark.parametrize("case", VECTORS, ids=lambda case: f"{case['block']} {case['version']}")
+def test_the_reference_gives_the_features_of_processing_blocks(case):
+    assert_close(features(read(export_of([case])), signals(case["window"])), case["features"])
+
+
+def test_the_reference_gives_the_features_that_studio_shows(shared):
+    vector = json.loads((shared / "dsp/spectral_studio_vector.json").read_text())
+    settings = {"do_log": False, "do_fft_overlap": False}
+    graph = read(Export([Dsp("spectral_analysis", 39, version=4, settings=settings)]))
+    assert_close(features(graph, np.reshape(vector["raw"], (-1, 3))), vector["fft16_features"])
+
+
+@pytest.mark.parametrize("year", YEARS)
+@pytest.mark.parametrize("form", ["eon", "array", "tflite"])
+def test_every_layout_gives_the_same_model(year, form):
+    graph = read(motion(year, form=form, labels=("läuft", 'a "b", c', "x;y")))
+    front_end, spectral = graph.front_end, graph.operators[0].options["settings"]
+    assert kinds(graph) == [
+        *("SPECTRAL_ANALYSIS", "FLATTEN_STATISTICS", "CONCATENATION", "QUANTIZE"),
+        *("FULLY_CONNECTED", "SOFTMAX", "KMEANS_ANOMALY"),
+    ]
+    assert (graph.name, graph.labels) == ("mine", ("läuft", 'a "b", c', "x;y"))
+    assert (graph.inputs[0].shape, front_end.rate, front_end.stride) == ((125, 3), 62.5, 31)
+    assert front_end.axes == (("accX", "accY", "accZ") if year > 2020 else ("", "", ""))
+    assert (spectral.version, spectral.filter_type, spectral.fft_length) == (1, "low", 128)
+    assert graph.operators[-1].options["clusters"].score(np.full(54, 3.0)) == 0.5
+
+
+@pytest.mark.parametrize("prefix", ["", "Project_inferencing/src/"])
+def test_a_folder_and_a_zip_may_hold_the_export_at_any_depth(tmp_path, prefix):
+    folder = motion().write(tmp_path / "my.project" / prefix)
+    files = {name: text.replace(b"\n", b"\r\n") for name, text in motion().files().items()}
+    files["../__MACOSX/model-parameters/._model_metadata.h"] = b"\0"
+    files = {name.replace("/", "\\"): content for name, content in files.items()}
+    graphs = [read_model(tmp_path / "my.project"), read_model(folder / "model-parameters")]
+    graphs.append(read_model_bytes(zipped(files, prefix), "my.project.zip"))
+    assert [kinds(graph) for graph in graphs] == [kinds(read(motion()))] * 3
+    assert graphs[0].name == graphs[2].name == "my.project"
+
+
+def test_of_two_networks_the_one_that_the_headers_include_counts():
+    files = motion().files()
+    files["tflite-model/tflite_learn_5_compiled.cpp"] = files[
+        "tflite-model/trained_model_compiled.cpp"
+    ]
+    files["tflite-model/trained_model_compiled.cpp"] = b"TensorInfo_t left over"
+    with pytest.raises(ModelError, match="several networks"):
+        read_model_bytes(zipped(files), "mine.zip")
+    files["model-parameters/more.h"] = b'#include "tflite-model/tflite_learn_5_compiled.h"'
+    assert "SOFTMAX" in kinds(read_model_bytes(zipped(files), "mine.zip"))
+
+
+def test_pixels_never_become_floats_under_a_float_wrapper(tmp_path):
+    core = dense_network(96 * 96)
+    wrapper = operator("QUANTIZE", [tensor((1, 96 * 96), "float32")], core.inputs[0])
+    export = image_export(chain(wrapper, *core.operators), 96, 96, "Grayscale")
+    export.form = "tflite"
+    graph = read(export)
+    assert kinds(graph) == ["IMAGE_PIXELS", "FULLY_CONNECTED", "SOFTMAX"]
+    assert api.inspect(graph, "pico").arena_bytes < 4 * 96 * 96
+    api.convert(graph, tmp_path / "network.tflite")
+    assert (tmp_path / "network.tflite").read_bytes() == export.files()[
+        "tflite-model/trained.tflite"
+    ]
+
+
+def spectral(size=39, version=4, **settings):
+    return Export([Dsp("spectral_analysis", size, version=version, settings=settings)])
+
+
+REFUSALS = {
+    "Wavelet analysis is not supported": spectral(analysis_type="Wavelet"),
+    "version 5": spectral(version=5),
+    "FFT length is 24": spectral(fft_length=24),
+    "decimation ratio is 7": spectral(input_decimation_ratio=7),
+    "order is 3": spectral(filter_type="low", filter_order=3),
+    "cut-off of 40 Hz": spectral(filter_type="high", filter_cutoff=40.0),
+    "gives 39 features, and claims 40": spectral(40),
+    "block 'my_own' is not supported": Export([Dsp("my_own", 3)]),
+    "moving average": Export([Dsp("flatten", 24, settings={"moving_avg_num_windows": 4})]),
+    "limit is 65,535": Export([Dsp("flatten", 21)], window=70_000),
+    r"reads the axes \[0, 3\] of 3": Export([Dsp("flatten", 14, (0, 3))]),
+    "54 features for the network's input int8.1,50.": motion(network=dense_network(50)),
+    "3 labels for the output int8.1,4.": motion(network=dense_network(54, 4)),
+    "K-means block reads beyond": Export([Dsp("flatten", 21)], clusters=CLUSTERS),
+    "no network": motion(network=False),
+    "GMM anomaly block": motion(more="const ei_learning_block_config_anomaly_gmm_t g = { 1 };"),
+    "YOLOV5 object detector": motion(impulse={"last": "EI_CLASSIFIER_LAST_LAYER_YOLOV5"}),
+    "image scaling, TORCH": motion(more="int scaling = EI_CLASSIFIER_IMAGE_SCALING_TORCH;"),
+    "is not FOMO": motion(impulse={"object_detection": 1}),
+    "2 impulses": motion(more="const ei_impulse_t other = { .project_id = 1 };"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_what_cannot_run_is_refused_by_name(message):
+    with pytest.raises(ModelError, match=f"mine.zip .*{message}"):
+        read(REFUSALS[message])
+
+
+def test_a_zip_that_is_no_single_whole_export_is_refused(tmp_path, monkeypatch):
+    files = motion().files()
+    twice = {f"{folder}/{name}": data for folder in "ab" for name, data in files.items()}
+    for message, content in {
+        "no model-parameters/model_metadata.h": zipped({"notes.txt": b"hello"}),
+        "damaged or incomplete": zipped(files)[:-100],
+        "2 exports.*a, b": zipped(twice),
+        "unpack it": zipped(files, method=zipfile.ZIP_BZIP2),
+    }.items():
+        with pytest.raises(ModelError, match=message):
+            read_model_bytes(content, "mine.zip")
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100_000)
+    assert read_model_bytes(zipped(files | {"edge-impulse-sdk/big.h": bytes(200_000)}), "mine.zip")
+    with pytest.raises(ModelError, match=r"unpacked, has .* the limit is 100,000"):
+        read_model_bytes(zipped(files | {"tflite-model/big.h": bytes(200_000)}), "mine.zip")
+
+
+def test_damaged_parameters_give_a_model_error_or_a_model():
+    rng, whole, refused = random.Random(1), motion().files(), 0
+    for _ in range(150):
+        name = rng.choice([name for name in whole if name.startswith("model-parameters")])
+        words = whole[name].split(b" ")
+        words[rng.randrange(len(words))] = rng.choice(
+            [b"", b"0,", b"-1,", b"{", b'"x",', b"1e99,"]
+        )
+        try:
+            read_model_bytes(zipped(whole | {name: b" ".join(words)}), "mine.zip")
+        except ModelError:
+            refused += 1
+    assert 50 < refused < 150
+
+
+@pytest.mark.parametrize(
+    ("stride", "samples"), [(7, 7), ("200", 200), ("160ms", 10), (".4 s", 25)]
+)
+def test_a_stride_is_samples_or_a_time(stride, samples):
+    graph = api.open_model(read(motion()), stride=stride)
+    assert graph.front_end.stride == graph.extensions[0].settings["stride"] == samples
+
+
+@pytest.mark.parametrize("stride", [0, "1ms", "2.5", "-3", "often"])
+def test_other_strides_are_refused(stride):
+    with pytest.raises(UsageError, match="is not a stride"):
+        api.open_model(read(motion()), stride=stride)

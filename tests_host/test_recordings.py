@@ -1,0 +1,105 @@
+"""Recordings and pictures as rows for a model with a front end."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests_host.impulses import Dsp, Export, image_export, zipped
+from viperlite_tools.data.inputs import Inputs
+from viperlite_tools.errors import DataError
+from viperlite_tools.importers import read_model_bytes
+
+GRAPH = read_model_bytes(zipped(Export([Dsp("flatten", 21)], window=8).files()), "m.zip")
+SAMPLES = np.arange(39).reshape(13, 3) * 1.5 % 11
+
+
+def table(header="timestamp,accX,accY,accZ", step=16, columns=(0, 1, 2), samples=SAMPLES):
+    rows = [[*[step * n] * bool(step), *row[list(columns)]] for n, row in enumerate(samples)]
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)])
+
+
+def studio(names=("accX", "accY", "accZ"), interval=16, values=SAMPLES):
+    sensors = [{"name": name, "units": "m/s2"} for name in names]
+    payload = {"interval_ms": interval, "sensors": sensors, "values": values.tolist()}
+    return json.dumps({"protected": {"ver": "v1"}, "signature": "0", "payload": payload})
+
+
+def rows(tmp_path, text, graph=GRAPH):
+    path = tmp_path / ("walk.json" if text.startswith("{") else "walk.csv")
+    path.write_text(text)
+    return list(Inputs(graph, path))
+
+
+def assert_windows(found):
+    assert [row.time for row in found] == [0, 0.032, 0.064]
+    assert np.array_equal(
+        [row.arrays[0] for row in found], [SAMPLES[n : n + 8] for n in (0, 2, 4)]
+    )
+
+
+FORMS = {
+    "Studio's CSV": table(),
+    "Studio's JSON": studio(),
+    "pasted": ", ".join(map(str, SAMPLES.flat)),
+    "no header": table(""),
+    "no header or time": table("", step=0),
+    "seconds": table("time (s),accX,accY,accZ", step=0.016),
+    "microseconds": table(step=16_000),
+    "a clock 1% slow": table(step=16.16),
+    "short names": table("timestamp,x,y,z"),
+    "long names and units": table("t,accel_x (m/s2),accel_y (m/s2),accel_z (m/s2)"),
+    "another order": table("timestamp,accZ,accX,accY", columns=(2, 0, 1)),
+    "more sensors": table("timestamp,gyrX,gyrY,gyrZ,accX,accY,accZ", columns=(1, 1, 1, 0, 1, 2)),
+    "more in JSON": studio(("gyrX", "accX", "accY", "accZ"), values=SAMPLES[:, [2, 0, 1, 2]]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_windows(tmp_path, form):
+    assert_windows(rows(tmp_path, FORMS[form]))
+
+
+def test_an_array_is_a_recording_or_rows_of_windows(tmp_path):
+    np.savez(tmp_path / "walk.npz", input_0=SAMPLES)
+    for source in (SAMPLES, SAMPLES.ravel().tolist(), tmp_path / "walk.npz"):
+        assert_windows(list(Inputs(GRAPH, source)))
+    for shape in ((4, 8, 3), (4, 24)):
+        assert [row.time for row in Inputs(GRAPH, np.ones(shape))] == [None] * 4
+
+
+MISTAKES = [
+    (r"100 Hz, and the model takes 62\.5 Hz", table(step=10)),
+    (r"50 Hz, and the model takes 62\.5 Hz", table(step=0.02)),
+    (r"100 Hz, and the model takes 62\.5 Hz", studio(interval=10)),
+    (r"3 axes \(gyrX, gyrY, gyrZ\), .* 3 axes \(accX", table("timestamp,gyrX,gyrY,gyrZ")),
+    (r"3 axes \(gyrX, gyrY, gyrZ\), .* 3 axes \(accX", studio(("gyrX", "gyrY", "gyrZ"))),
+    (r"2 axes \(accX, accY\), .* 3 axes", table("timestamp,accX,accY", columns=(0, 1))),
+    ("has 2 axes, and the model takes 3", table("", step=0, columns=(0, 1))),
+    ("has 5 samples, and .* 8", table(samples=SAMPLES[:5])),
+    ("has 0 samples", studio(values=SAMPLES[:0])),
+    ("has 25 values.* 24 values to a window", ", ".join(["1.5"] * 25)),
+    ("line 2 to 9, does not go forward", table(step=-16)),
+    ("not a sample as Studio saves it", studio(interval=0)),
+    ("sample 1: nan is not a finite number", studio(values=SAMPLES * np.nan)),
+]
+
+
+@pytest.mark.parametrize(("message", "text"), MISTAKES, ids=range(len(MISTAKES)))
+def test_a_mistake_is_named_with_both_values(tmp_path, message, text):
+    with pytest.raises(DataError, match=message):
+        rows(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("mode", "corners"),
+    [("FIT_SHORTEST", [255, 255]), ("SQUASH", [90, 255]), ("FIT_LONGEST", [0, 0])],
+)
+def test_a_picture_is_fitted_as_the_export_says(tmp_path, mode, corners):
+    export = image_export(None, 12, 12, "RGB", resize_mode=f"EI_CLASSIFIER_RESIZE_{mode}")
+    picture = np.full((24, 72), 255, np.uint8)
+    picture[:, :18] = 90
+    Image.fromarray(picture).save(tmp_path / "wide.png")
+    [row] = Inputs(read_model_bytes(zipped(export.files()), "m.zip"), tmp_path / "wide.png")
+    assert row.arrays[0][0, 0, [0, -1], 0].tolist() == corners
