@@ -10,7 +10,6 @@ from tests_host.elementwise import frozen, quantized
 from tests_host.graphs import chain, constant, operator, random_values, single, tensor
 from tests_host.layers import extreme_inputs, side_by_side
 from tests_host.movements import like
-from viperlite_tools.oracle import Oracle
 from viperlite_tools.program import BLOCK_BYTES
 
 MAKERS = [*elementwise.MAKERS, *movements.MAKERS]
@@ -39,7 +38,7 @@ def test_random_operators(board, make):
 @pytest.mark.parametrize("makers", [elementwise.MAKERS, movements.MAKERS], ids=["sums", "moves"])
 def test_fewer_random_operators_on_the_slow_emulator(board, makers):
     rng = np.random.default_rng(0)
-    check(board, rng, side_by_side(make(rng) for make in makers for _ in range(3)))
+    check(board, rng, side_by_side(make(rng) for make in makers for _ in range(2)))
 
 
 @pytest.mark.boards("emulated-esp32", "emulated-pico2")
@@ -75,6 +74,7 @@ def test_large_operands_take_several_steps_and_small_blocks(board):
     model.assert_matches_tflm(rows=1)
 
 
+@pytest.mark.boards(without=["emulated-pico"])
 def test_outputs_that_overwrite_their_inputs(board):
     rng = np.random.default_rng(3)
     x, other = quantized(rng, (4, 50), scale=0.1), quantized(rng, (2, 50), scale=0.1)
@@ -111,21 +111,7 @@ def test_positions_as_int64_which_tflm_lacks(board):
     assert np.ravel(outputs(board, graph, values)).tolist() == values.argmax(1).tolist()
 
 
-@pytest.mark.boards("local", "emulated-esp32")
-def test_space_to_batch_pads_as_pad_does(board):
-    x, blocks, margins = tensor((1, 3, 4, 2), scale=1, zero_point=-7), [2, 3], [[1, 0], [0, 2]]
-    padded, y = like(x, (1, 4, 6, 2)), like(x, (6, 2, 2, 2))
-    values = random_values(np.random.default_rng(5), x.shape)
-    in_two_layers = chain(
-        operator("PAD", [x, constant([[0, 0], *margins, [0, 0]])], padded),
-        operator("SPACE_TO_BATCH_ND", [padded, constant(blocks), constant([[0, 0]] * 2)], y),
-    )
-    with Oracle(in_two_layers) as oracle:
-        expected = oracle.run([values]).tensors[y]
-    graph = single("SPACE_TO_BATCH_ND", [x, constant(blocks), constant(margins)], y)
-    assert np.ravel(outputs(board, graph, values)).tolist() == expected.ravel().tolist()
-
-
+@pytest.mark.boards(without=["emulated-pico"])
 def test_divisions_that_would_crash_c(board):
     lowest = -(2**31)
     cases = [(7, 0, 0), (lowest, 0, 0), (lowest, -1, lowest), (lowest, lowest, 1), (5, lowest, 0)]

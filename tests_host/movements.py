@@ -170,7 +170,6 @@ def space_and_batch(rng):
     kind = pick(rng, "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
     blocks, lengths = rng.integers(1, 4, (2, pick(rng, 1, 2)))
     margins = rng.integers(0, (blocks * lengths + 1) // 2, (2, len(blocks))).T
-    margins *= kind == "BATCH_TO_SPACE_ND"  # TFLM pads from uninitialised memory
     batches, depth = pick(rng, 1, 2), pick(rng, 1, 3, 4)
     shape = (batches, *(blocks * lengths - margins.sum(1)), depth)
     images = data(rng, dtypes=("int8", "float32"), shape=shape)
