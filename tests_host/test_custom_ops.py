@@ -66,6 +66,7 @@ def test_the_checks_of_double(path, inputs, output, rule):
     [
         ("def broken(:", "ops.py, line 3: SyntaxError"),
         ("x = 1 / 0", r"ops.py, line 3: ZeroDivisionError: division by zero\n    x = 1 / 0"),
+        ("Custom(tolerance=-1)", "line 3: ValueError: a tolerance is 0 or more"),
         ("raise SystemExit(1)", "line 3: SystemExit"),
         ("import machine", "(?s)line 3: ModuleNotFoundError.*inside the kernel"),
         ("def prepare(layer):\n layer.options['k']", "(?s)line 4: KeyError.*in layer 0, Double"),

@@ -23,7 +23,6 @@ from viperlite_tools.custom_ops.definition import AT_LOAD, Layer
 from viperlite_tools.custom_ops.user_file import UserFile
 from viperlite_tools.errors import ModelError, UsageError
 from viperlite_tools.graph import Graph, Operator, Reference, Tensor
-from viperlite_tools.ops import lowerings
 from viperlite_tools.ops.registry import Lowering
 from viperlite_tools.ops.shared.custom_options import read_options
 from viperlite_tools.program import Program, Step
@@ -38,8 +37,6 @@ _FORMATS = {
 def attach(graph: Graph, path: str | os.PathLike[str]) -> Graph:
     """A graph in which the operators of the file at `path` run. The given one is left as it is."""
     file = UserFile(Path(path))
-    if taken := sorted(file.operators.keys() & lowerings().keys()):
-        raise UsageError(f"{path} registers {taken[0]}, which viperlite has itself: remove it")
     resized: dict[Tensor, Tensor] = {}
 
     def current(tensors: list[Tensor]) -> list[Tensor]:

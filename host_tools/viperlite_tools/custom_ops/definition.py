@@ -24,6 +24,10 @@ class Custom:
     reference: Callable[..., Any] | None = None  # on the host, for `verify`
     tolerance: float = 0.0  # how far an output may be from the reference's
 
+    def __post_init__(self) -> None:
+        if not self.tolerance >= 0:
+            raise ValueError(f"a tolerance is 0 or more, not {self.tolerance}")
+
 
 class Unfit(Exception):
     """A layer is not one that the operator takes."""
