@@ -9,6 +9,9 @@ from tests_host.layers import extreme_inputs, side_by_side
 
 INT16 = 7  # in TFLite's schema
 
+# The slow Pico runs the same assembler as the Pico 2, and test_audio.py checks it there.
+pytestmark = pytest.mark.boards(without=["emulated-pico"])
+
 
 def signal(name, inputs, outputs, **options):
     return operator(f"Signal{name}", inputs, outputs, bytes(flexbuffers.Dumps(options)))

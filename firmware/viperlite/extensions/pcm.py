@@ -33,7 +33,6 @@ class Extension:
 
     def feed(self, chunk: Any) -> bool:
         """Whether the chunk gave a result. The outputs keep the latest until there is another."""
-        window, size = self._window, len(self._input)
         try:
             self._spill.seek(0)
             is_wide = self._spill.write(chunk, 2 * len(chunk), 1)  # a byte past 2 for each item
@@ -41,7 +40,10 @@ class Extension:
             is_wide = True
         if is_wide:
             raise ValueError("feed() takes 16-bit PCM as bytes, a bytearray or an array('h')")
-        offset, has_run, is_new = 0, False, False
+        window = self._window
+        size = len(self._input)
+        offset = 0
+        has_run = is_new = False
         while True:
             room = min(self._gap, size) or size - window.tell()
             count = window.write(chunk, offset, room)
