@@ -1,0 +1,44 @@
+"""The arithmetic of a real FFT with a wide range.
+
+Weak bins count as much as strong ones once their logarithm is taken, so points have 29 bits and
+twiddles 28, where TFLM's audio FFT has 15 of each. Each stage halves its results.
+"""
+
+from viperlite.language import Address, Lent, Record, inline, int32, ptr32
+
+TOP_BIT = 29  # each part of a point starts within +-2**29
+SPLIT = 14  # a product is made of pieces that are cut at this bit
+LOW = (1 << SPLIT) - 1
+HALF = 1 << SPLIT - 1
+POINT_BYTES = 8  # a real and an imaginary word
+TWIDDLE_BYTES = 8  # four halfwords: a cosine's high and low piece, then a sine's
+
+
+class Transform(Record):
+    points: Address
+    points_bytes: int
+    twiddles: Address  # of the first quarter turn, in steps of one bin of the real FFT
+
+
+@inline
+def rotate(
+    real: Lent[int], imaginary: Lent[int], cos_high: int, cos_low: int, sin_high: int, sin_low: int
+) -> None:
+    """Multiply a point by cos - i sin. Zero stays zero."""
+    x = real >> SPLIT
+    y = imaginary >> SPLIT
+    x_low = real & LOW
+    y_low = imaginary & LOW
+    real = x_low * cos_high + y_low * sin_high + x * cos_low + y * sin_low + HALF >> SPLIT
+    real = real + x * cos_high + y * sin_high
+    imaginary = y_low * cos_high - x_low * sin_high + y * cos_low - x * sin_low + HALF >> SPLIT
+    imaginary = imaginary + y * cos_high - x * sin_high
+
+
+@inline
+def butterfly(a: ptr32, b: ptr32, real: int, imaginary: int) -> None:
+    """Half of `a` plus a point goes to `a`, and half of `a` less that point to `b`."""
+    b[0] = int32(a[0]) - real >> 1
+    a[0] = int32(a[0]) + real >> 1
+    b[1] = int32(a[1]) - imaginary >> 1
+    a[1] = int32(a[1]) + imaginary >> 1

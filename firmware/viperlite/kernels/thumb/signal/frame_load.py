@@ -1,0 +1,117 @@
+"""kernels/signal/frame_load.py in assembler, for PCM."""
+
+from viperlite.kernels.signal.fft import TOP_BIT
+from viperlite.kernels.signal.frame import FRAME_EXPONENT, PCM_SHIFT, ROW, WINDOW_EXPONENT
+from viperlite.kernels.signal.frame_load import Load
+from viperlite.kernels.thumb.assembler import HIGH, LOW, Thumb
+
+src, earlier, place, points, value, taken, size, term = LOW
+high, low, step, end, last_place, _ = HIGH
+
+
+def run(a: Thumb, p: Load, *, floats: bool, emphasised: bool) -> None:
+    assert not floats
+    find_frame(a, p)
+    a.load(points, p.points)
+    a.load(place, p.places)
+    a.mov(size, 0)
+    with a.repeat_while("ne"):
+        if emphasised:
+            take_earlier(a, p)
+        a.ldrh(value, src)
+        a.add(src, step)
+        a.lsls(value, value, 16)
+        a.asrs(value, value, 16 - PCM_SHIFT)
+        if emphasised:
+            a.subs(value, value, taken)
+        put(a)
+        a.asrs(term, value, 31)
+        a.eors(term, value)
+        a.orrs(size, term)
+        a.cmp(place, last_place)
+
+    a.load(src, p.length)
+    a.load(term, p.count)
+    a.mov(value, 0)
+    a.subs(src, src, term)
+    with a.when("ne"), a.repeat_while("ne"):
+        put(a)
+        a.subs(src, 1)
+    shift_up(a, p)
+
+
+def find_frame(a: Thumb, p: Load) -> None:
+    a.load(term, p.status)
+    a.ldr(value, term, 4 * ROW)
+    a.adds(value, 1)
+    a.str_(value, term, 4 * ROW)
+    a.load(src, p.hop_bytes)
+    a.muls(src, value)
+    a.load(term, p.delay_bytes)
+    a.load(taken, p.window_bytes)
+    a.subs(earlier, src, term)
+    with a.when("mi"):
+        a.add(earlier, taken)
+    a.load(term, p.samples)
+    for offset in (src, earlier, taken):
+        a.add(offset, term)
+    a.mov(end, taken)
+
+    a.load(term, p.sample_bytes)
+    a.mov(step, term)
+    a.load(term, p.emphasis)
+    a.asrs(value, term, 15)
+    a.mov(high, value)
+    a.lsls(term, term, 17)
+    a.lsrs(term, term, 17)
+    a.mov(low, term)
+    a.load(term, p.count)
+    a.load(value, p.places)
+    a.add(value, term)
+    a.add(value, term)
+    a.mov(last_place, value)
+
+
+def take_earlier(a: Thumb, p: Load) -> None:
+    a.ldrh(value, earlier)
+    a.sxth(value, value)
+    for product, piece in ((term, low), (taken, high)):
+        a.mov(product, piece)
+        a.muls(product, value)
+    a.asrs(term, term, 15)
+    a.add(taken, term)
+    a.adds(taken, 1 << 14 - PCM_SHIFT)
+    a.asrs(taken, taken, 15 - PCM_SHIFT)
+    a.add(earlier, step)
+    a.cmp(earlier, end)
+    with a.when("eq"):
+        a.load(earlier, p.samples)
+
+
+def put(a: Thumb) -> None:
+    a.ldrh(term, place)
+    a.adds(place, 2)
+    a.lsls(term, term, 2)
+    a.str_(value, points, term)
+
+
+def shift_up(a: Thumb, p: Load) -> None:
+    shift, count, words = term, size, (src, earlier, place, value)
+    a.mov(shift, TOP_BIT)
+    a.cmp(size, 0)
+    with a.when("ne"), a.repeat_while("ne"):
+        a.subs(shift, 1)
+        a.lsrs(size, size, 1)
+    a.load(src, p.status)
+    a.ldr(value, src, 4 * WINDOW_EXPONENT)
+    a.subs(value, value, shift)
+    a.str_(value, src, 4 * FRAME_EXPONENT)
+
+    a.mov(taken, points)
+    a.load(count, p.length)
+    with a.repeat_while("ne"):
+        a.ldm(taken, *words)
+        for word in words:
+            a.lsls(word, shift)
+        a.stm(points, *words)
+        a.subs(count, len(words))

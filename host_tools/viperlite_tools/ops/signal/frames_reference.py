@@ -1,0 +1,103 @@
+"""The settings of Edge Impulse's MFE, MFCC and spectrogram blocks, and their features in NumPy.
+
+All three cut a window into frames, with no taper, and start from each frame's power spectrum.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+FULL_SCALE_DB = 12  # the level that gives a feature of 1
+NO_BAND_POWER = 1e-10  # what stands in for a power of zero, in a filter and in a bin
+NO_BIN_POWER = 1e-30
+
+
+@dataclass(frozen=True)
+class Frames:
+    axis: int
+    count: int
+    length: int  # in samples. The FFT cuts a frame short, or pads it with zeros
+    hop: int
+    fft_length: int
+    exponent: int = 0  # samples are multiplied by 2**exponent,
+    unit_exponent: int = 0  # or by this power where all are from -1 to 1
+    emphasis: float = 0.0  # the share of an earlier sample that is taken from each
+    delay: int = 1
+
+    @property
+    def bins(self) -> int:
+        return self.fft_length // 2 + 1
+
+    def powers(self, samples: np.ndarray) -> np.ndarray:
+        wave = samples[:, self.axis].astype(float)
+        wave *= 2.0 ** (self.exponent if abs(wave).max() > 1 else self.unit_exponent)
+        wave -= self.emphasis * np.roll(wave, self.delay)
+        frames = np.lib.stride_tricks.sliding_window_view(wave, self.length)[:: self.hop]
+        return abs(np.fft.rfft(frames[: self.count], self.fft_length)) ** 2 / self.fft_length
+
+
+@dataclass(frozen=True, eq=False)
+class Decibels:
+    """The spectrogram, or with filters MFE."""
+
+    frames: Frames
+    filters: np.ndarray | None  # [filters, bins]
+    floor_db: float
+    ceiling: float
+
+    @property
+    def row_size(self) -> int:
+        return self.frames.bins if self.filters is None else len(self.filters)
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        powers = self.frames.powers(samples)
+        if self.filters is not None:
+            powers = _filtered(powers, self.filters)
+        above = 10 * np.log10(np.maximum(powers, NO_BIN_POWER)) - self.floor_db
+        scaled = np.clip(above / (FULL_SCALE_DB - self.floor_db), 0, self.ceiling)
+        return scaled if self.filters is None else np.round(scaled * 256) % 256 / 256
+
+
+@dataclass(frozen=True, eq=False)
+class Cepstra:
+    """MFCC."""
+
+    frames: Frames
+    filters: np.ndarray
+    row_size: int
+    width: int  # in frames, of the window that normalises; 0 for none
+
+    @property
+    def bands(self) -> np.ndarray:
+        """The filters, then one that takes the whole frame's energy."""
+        return np.vstack([self.filters, np.ones(self.frames.bins)])
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """From the logarithms of `bands` to cepstra. The energy's takes the place of the first."""
+        cosines = np.asarray(scipy.fft.dct(np.eye(len(self.filters)), norm="ortho", axis=0))
+        matrix = np.zeros((self.row_size, len(self.filters) + 1))
+        matrix[0, -1], matrix[1:, :-1] = 1, cosines[1 : self.row_size]
+        return matrix
+
+    @property
+    def mirrored(self) -> np.ndarray:
+        """The frames that the sliding window passes over."""
+        return np.pad(np.arange(self.frames.count), self.width // 2, "symmetric")
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        levels = np.log(_filtered(self.frames.powers(samples), self.bands))
+        cepstra = levels @ self.matrix.T
+        if not self.width:
+            return cepstra
+        windows = np.lib.stride_tricks.sliding_window_view(self.mirrored, self.width)
+        centred = cepstra - np.array([cepstra[rows].mean(axis=0) for rows in windows])
+        return centred / (np.array([centred[rows].std(axis=0) for rows in windows]) + 1e-10)
+
+
+def _filtered(powers: np.ndarray, filters: np.ndarray) -> np.ndarray:
+    bands = powers @ filters.T
+    return np.where(bands, bands, NO_BAND_POWER)
