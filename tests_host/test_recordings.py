@@ -103,3 +103,24 @@ def test_a_picture_is_fitted_as_the_export_says(tmp_path, mode, corners):
     Image.fromarray(picture).save(tmp_path / "wide.png")
     [row] = Inputs(read_model_bytes(zipped(export.files()), "m.zip"), tmp_path / "wide.png")
     assert row.arrays[0][0, 0, [0, -1], 0].tolist() == corners
+
+
+def test_pixels_may_be_packed_as_in_studio():
+    graph = read_model_bytes(zipped(image_export(None, 1, 2, "RGB").files()), "m.zip")
+    for source in (
+        [0x010203, 0xFF0080],
+        {"input_0": [[0x010203, 0xFF0080]]},
+        [1, 2, 3, 255, 0, 128],
+    ):
+        assert [row.arrays[0].ravel().tolist() for row in Inputs(graph, source)] == [
+            [1, 2, 3, 255, 0, 128]
+        ]
+    with pytest.raises(DataError, match=r"0\.5 is not a pixel"):
+        list(Inputs(graph, [0.5, 1]))
+
+
+@pytest.mark.parametrize("text", ["timestamp,acc\n0,4\n16,5\n32,6", "4\n5\n6", "4, 5, 6"])
+def test_one_axis_may_be_a_column_or_a_list(tmp_path, text):
+    export = Export([Dsp("flatten", 7, (0,))], window=2, axes=("acc",))
+    found = rows(tmp_path, text, read_model_bytes(zipped(export.files()), "m.zip"))
+    assert [row.arrays[0].tolist() for row in found] == [[[4], [5]], [[5], [6]]]

@@ -28,6 +28,7 @@ class Model:
     ) -> None:
         self.name = name
         self._extensions: list[Any] = []
+        self.feed: Callable[[Any], bool] = self._cannot_feed  # until an extension replaces it
         self._table = table = Table(name, file)
         description = table.description
         try:
@@ -36,6 +37,11 @@ class Model:
             self._steps = Steps(table)
             kernels = [import_file(file_name) for file_name in kernel_files]
             self._steps.read(kernels, self.memory, stream, ops or {})
+            self._inputs = self._ports(description.pop("inputs"))
+            self._outputs = self._ports(description.pop("outputs"))
+            for file_name, settings, ports in description.pop("extensions"):
+                settings.update(zip(ports, self._ports(ports.values())))
+                self._extensions.insert(0, import_file(file_name).Extension(self, settings))
         except MemoryError:
             self.memory = []
             gc.collect()
@@ -44,16 +50,10 @@ class Model:
                 "load it before anything else, or use a board with more RAM"
                 % (name, description["heap"], description["arena"], gc.mem_free())
             )
-        self._inputs = self._ports(description.pop("inputs"))
-        self._outputs = self._ports(description.pop("outputs"))
         self._calls = self._steps.calls
         self.labels: list[str] = description["labels"]
         self.layer_count: int = description["layers"]
         self.streamed_bytes = self._steps.streamed_bytes
-        self.feed: Callable[[Any], bool] = self._cannot_feed  # until an extension replaces it
-        for file_name, settings, ports in description.pop("extensions"):
-            settings.update(zip(ports, self._ports(ports.values())))
-            self._extensions.insert(0, import_file(file_name).Extension(self, settings))
         self.reset()
 
     def __getattr__(self, name: str) -> Any:

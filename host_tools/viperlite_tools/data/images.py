@@ -3,7 +3,9 @@
 import math
 import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +48,19 @@ def unpack_pixels(packed: np.ndarray, name: str) -> np.ndarray:
     if not (is_pixel := (packed >= 0) & (packed <= 0xFFFFFF) & (packed % 1 == 0)).all():
         raise DataError(f"{name}: {packed[~is_pixel][0]:g} is not a pixel of the form 0xRRGGBB")
     return packed.astype(np.int64)[..., None] >> [16, 8, 0] & 255
+
+
+def unpack_rows(content: Any, pixels: int, name: str) -> Any:
+    """Unpack the arrays in `content` whose rows have one number for each pixel."""
+    if isinstance(content, Mapping):
+        return {key: unpack_rows(value, pixels, name) for key, value in content.items()}
+    try:
+        array = np.asarray(content)
+    except ValueError:  # rows of different lengths, which the caller reports
+        return content
+    if array.shape[-1:] != (pixels,) or array.dtype.kind not in "iuf" or array.itemsize < 4:
+        return content
+    return unpack_pixels(array, name).reshape(-1, 3 * pixels)
 
 
 def read_pixels(path: Path, tensor: Tensor, smooth: bool, fit: str = "stretch") -> np.ndarray:

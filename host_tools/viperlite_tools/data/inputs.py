@@ -116,6 +116,8 @@ class Inputs:
     def _content_rows(self, content: Any, name: str, source: str) -> Iterator[Row]:
         if self._recordings and (windows := self._recordings.from_content(content, source)):
             return map(self._window_row, windows)
+        if self._is_image:
+            content = images.unpack_rows(content, self._sizes[0] // 3, name)
         batch = arrays.to_batch(content, self._graph.inputs, name)
         return self._batch_rows(batch, source, self.options.raw)
 

@@ -24,5 +24,5 @@ _FORMATS = (
 def not_a_model(source: Source) -> ModelError:
     start = source.content[: 1 << 14]
     advice = (text for pattern, text in _ADVICE.items() if re.search(pattern, start))
-    reason = _FORMATS if source.path.is_dir() else next(advice, _FORMATS)
+    reason = next(advice, _FORMATS)
     return ModelError(f"{source.path.name or source.path} {reason}")

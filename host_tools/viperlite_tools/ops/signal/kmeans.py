@@ -38,7 +38,7 @@ def kmeans_operator(features: Tensor, clusters: Clusters) -> Operator:
 def lower(op: Operator, program: Program) -> None:
     clusters: Clusters = op.options["clusters"]
     size = len(clusters.features)
-    scaling = np.float32([-clusters.mean, 1 / clusters.scale]).view(np.int32)
+    scaling = np.array([-clusters.mean, 1 / clusters.scale], np.float32).view(np.int32)
     rows = (-np.column_stack([clusters.centres, clusters.radii])).astype("<f4")
     point = program.scratch(4 * (size + 2), "standardised")
     for part in parts(len(rows), BLOCK_BYTES // 2 // rows[0].nbytes):
