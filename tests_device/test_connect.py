@@ -117,6 +117,7 @@ def test_a_port_that_is_not_there(attach, tmp_path):
         ("emulated-esp32:heap=lots", "heap=BYTES"),
         ("emulated-pico:heap=9000", "one size"),
         ("emulated-esp32:cut-after=1", "cannot cut"),
+        ("", "is empty"),
         ("pigeon://loft", "not a port"),
     ],
 )

@@ -1,5 +1,6 @@
 """The link under faults. A model that sums its inputs shows any run that is lost or repeated."""
 
+import dataclasses
 import random
 import signal
 import struct
@@ -284,6 +285,20 @@ def test_a_layer_gets_time_by_its_size(impatient, monkeypatch):
         monkeypatch.setattr(remote, "_SLOWEST_EMULATOR", 5000)
         slow_down(board, 2)
         assert run.invoke([bytes(100)])[0]
+
+
+def test_a_users_own_layer_may_be_slow_and_can_be_interrupted(impatient):
+    with through_relay() as (relay, board):
+        compiled = compiled_for(board, dense())
+        compiled.layers[0].operator.custom_options = b""
+        compiled.layers[0] = dataclasses.replace(compiled.layers[0], pico_cycles=0)
+        with board.run(compiled) as run:
+            slow_down(board, 2)
+            assert run.invoke([bytes(8)])[0]
+            relay.tamper = lambda data: b"\x03" if frame.POLL in data else data
+            with pytest.raises(BoardError, match="cut short"):
+                run.invoke([bytes(8)])
+            relay.tamper = None
 
 
 HOST = """

@@ -54,6 +54,8 @@ def _emulator_options(text: str) -> dict[str, Any]:
 
 
 def _address(port: str | None) -> str:
+    if port == "":
+        raise UsageError("--port is empty: name a port, or leave the option out")
     if port is None or port == "auto":
         attached = _attached()
         if not attached:
