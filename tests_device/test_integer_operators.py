@@ -119,3 +119,17 @@ def test_divisions_that_would_crash_c(board):
     a, b, y = (tensor((len(cases),), "int32") for _ in range(3))
     results = outputs(board, single("DIV", [a, b], y), dividends, divisors)
     assert np.ravel(results).tolist() == quotients.tolist()
+
+
+@pytest.mark.boards("emulated-esp32", "emulated-pico2")
+def test_an_unrolled_loop_stores_its_weights_once(board):
+    rng = np.random.default_rng(5)
+    weights = constant(random_values(rng, (150, 150)), scale=0.002)
+    state, operators = quantized(rng, (1, 150), scale=1 / 128), []
+    for _ in range(12):
+        total = quantized(rng, state.shape, scale=rng.uniform(0.02, 0.05))
+        operators.append(operator("FULLY_CONNECTED", [state, weights], total))
+        state = tensor(state.shape, scale=1 / 128)
+        operators.append(operator("TANH", [total], state))
+    model = check(board, rng, chain(*operators), stream=True)
+    assert model.compiled.weight_bytes < 3 * weights.nbytes

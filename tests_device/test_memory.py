@@ -29,12 +29,14 @@ def history(board):
 
 def load_into(board, nbytes):
     """The heap that loading takes, the end of the arena after a run, and the heap left taken."""
-    return board.exec(
+    printed = board.exec(
         f"arena = bytearray({nbytes}); before = used()\n"
         "m = viperlite.load('history', arena=arena); loaded = used() - before\n"
         "m.input(0)[:] = b'abcd'; m.invoke(); assert bytes(m.output(0)[-4:]) == b'abcd'\n"
-        "m.close(); print(loaded, arena[-4:] == b'abcd', used() - before)"
-    ).split()
+        "m.close(); print(loaded, arena[-4:] == b'abcd')"
+    )
+    # Apart, because the collector may find a stale pointer in the frame of the code above.
+    return (printed + board.exec("print(used() - before)")).split()
 
 
 @quick_boards

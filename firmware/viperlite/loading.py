@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from viperlite.language import ptr8, ptr32, viper
+from viperlite.language import ptr8, ptr32, uint, viper
 from viperlite.table import (
     ADDRESS,
     ADDRESS_BYTES,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # Weights stay in RAM only if they leave this much of the heap to the rest of the program.
 HEAP_RESERVE = 32768
+PAGE_BYTES = 2048  # records lie end to end in pages, to spare each an object of its own
 
 
 @viper
@@ -37,8 +38,8 @@ def _point(record: object, word: int, region: object, offset: int) -> None:
 
 
 @viper
-def _misalignment(buffer: object) -> int:
-    return int(ptr8(buffer)) & 3
+def _address(buffer: object) -> uint:
+    return uint(ptr8(buffer))
 
 
 class Table:
@@ -58,7 +59,6 @@ class Table:
         end = file.tell()
         file.seek(start)
         description, steps, layers = struct.unpack(SECTIONS, file.read(SECTIONS_BYTES))
-        gc.collect()
         self.description: dict[str, Any] = json.loads(file.read(description))
         self.block_sizes: list[int] = self.description.pop("blocks")
         self.steps_at = start + SECTIONS_BYTES + description
@@ -152,7 +152,7 @@ def _bytes_of(arena: Any) -> memoryview:
         view[:0] = b""  # fails unless the items are bytes, and writable
     except (TypeError, ValueError):
         raise ValueError("the arena must be a bytearray, or a memoryview of one")
-    if _misalignment(view):
+    if _address(view) & 3:
         raise ValueError("the arena must start at a multiple of 4 bytes")
     return view
 
@@ -167,6 +167,7 @@ class Steps:
         self._table = table
         self._buffer = memoryview(bytearray(max(table.block_sizes or [0])))
         self._buffered = NO_BLOCK
+        self._pages: list[bytearray] = []  # calls have only addresses, which keep nothing alive
         self._seek, self._readinto = table.file.seek, table.file.readinto
 
     def read(
@@ -182,11 +183,14 @@ class Steps:
                 raise ValueError("model %r has no custom operator %r" % (table.name, name))
         self._blocks = table.read_blocks(stream)
         self._originals: list[tuple[Callable[[Any], Any], Any]] = []
-        self._shared_reads: dict[tuple[int, int], Any] = {}
+        self._reads: dict[int, Any] = {}  # by size, and seeks by block, for steps to share
+        self._seeks: dict[int, Any] = {}
+        self._page = memoryview(b"")  # what is left of it
         table.file.seek(table.steps_at)
         while table.file.tell() < table.layers_at:
             self._read_step(kernels, regions, ops)
-        del self._originals, self._shared_reads, self._buffer  # reads keep the buffer, if any do
+        del self._originals, self._reads, self._seeks, self._page
+        del self._buffer  # reads keep it, if there are any
         for layer in range(1, len(self.layer_ends)):
             self.layer_ends[layer] = self.layer_ends[layer] or self.layer_ends[layer - 1]
 
@@ -201,25 +205,30 @@ class Steps:
             or len(table.block_sizes) <= block < NO_BLOCK
         ):
             raise table.damage("a step names a layer, kernel or block that it does not have")
-        start = len(self.calls)
         constants = b"" if block == NO_BLOCK else self._constants(block)
         if words:
-            record = bytearray(table.file.read(4 * words))
+            record = self._read_record(4 * words)
             call = self._bind(kernels[kernel], record, addresses, regions, constants, ops)
             self._originals.append(call)
-        else:  # a repeat, which shares its record and its reads
+        else:  # a repeat, which shares its record
             call = self._originals[kernel]
-            for index in range(start - len(self.calls), 0):
-                self.calls[index] = self._shared_reads.setdefault(
-                    (block, index), self.calls[index]
-                )
         self.calls.append(call)
         self.layer_ends[layer] = len(self.calls)
+
+    def _read_record(self, size: int) -> memoryview:
+        file = self._table.file
+        if size > len(self._page):
+            left = self._table.layers_at - file.tell()
+            self._pages.append(bytearray(max(size, min(left, PAGE_BYTES))))
+            self._page = memoryview(self._pages[-1])
+        record, self._page = self._page[:size], self._page[size:]
+        file.readinto(record)
+        return record
 
     def _bind(
         self,
         kernel: Any,
-        record: bytearray,
+        record: memoryview,
         addresses: int,
         regions: list[memoryview],
         constants: Any,
@@ -238,17 +247,21 @@ class Steps:
             _point(record, word, target, offset)
             if is_custom:
                 views.append(memoryview(target)[offset : offset + size])
-        return kernel.bind_step(record, views, ops) if is_custom else (kernel.run, record)
+        if is_custom:
+            return kernel.bind_step(record, views, ops)
+        return kernel.run, _address(record)
 
     def _constants(self, block: int) -> bytearray | memoryview:
         """Where a block is when its step runs, adding the calls that bring it there."""
         if block in self._blocks:
             return self._blocks[block]
-        view = self._buffer[: self._table.block_sizes[block]]
+        size = self._table.block_sizes[block]
+        read = self._reads.setdefault(size, (self._readinto, self._buffer[:size]))
         if block != self._buffered:
             if block != self._buffered + 1:
-                self.calls.append((self._seek, self._table.block_starts[block]))
-            self.calls.append((self._readinto, view))
-            self.streamed_bytes += len(view)
+                seek = self._seek, self._table.block_starts[block]
+                self.calls.append(self._seeks.setdefault(block, seek))
+            self.calls.append(read)
+            self.streamed_bytes += size
             self._buffered = block
-        return view
+        return read[1]

@@ -43,7 +43,7 @@ def compile_graph(graph: Graph, target: Target) -> CompiledModel:
     arena_bytes = layout.arena_bytes + sum(len(state.data) for state in program.states)
     weight_bytes = sum(layout.block_sizes)
     block_bytes = max(layout.block_sizes, default=0)
-    heap_bytes = arena_bytes + block_bytes + _bookkeeping_bytes(program, code)
+    heap_bytes = arena_bytes + block_bytes + _bookkeeping_bytes(program, layout, code)
     heap_bytes += sum(each.heap_bytes for each in graph.extensions)
     table = write_table(
         graph,
@@ -117,11 +117,11 @@ def _slow_blocks(program: Program, layout: Layout) -> list[int]:
     return [block for block, size in sizes if STREAMING_CYCLES * size > work[block] / 2]
 
 
-def _bookkeeping_bytes(program: Program, code: dict[str, bytes]) -> int:
+def _bookkeeping_bytes(program: Program, layout: Layout, code: dict[str, bytes]) -> int:
     """The heap that code, records and their Python objects take. Fitted to `bench`."""
     words = program.target.word_bits // 32
-    steps = sum(4 * len(step.fields) + 80 * words for step in set(program.steps))
-    steps += 16 * words * (len(program.steps) - len(set(program.steps)))
+    steps = sum(4 * len(step.fields) + 32 * words for step in set(layout.originals.values()))
+    steps += words * (24 * len(program.steps) + 48 * len(layout.blocks))
     return words * 6000 + sum(map(len, code.values())) + steps + 32 * words * len(program.states)
 
 

@@ -32,6 +32,13 @@ class Layout:
         self.block_sizes = [sum(len(c.data) for c in block) for block in self.blocks]
 
         contents = Variables(program.graph).contents()
+        # Steps that do the same in the same places share a record, as an unrolled loop's often do.
+        firsts: dict[object, Step] = {}
+        self.originals = {
+            step: firsts.setdefault(self._content(step), step)
+            for step in dict.fromkeys(program.steps)
+        }
+
         self.places = {
             tensor: Place(*self.locate(address)[:2], contents.get(tensor, tensor).nbytes)
             for tensor, address in program.addresses.items()
@@ -45,6 +52,12 @@ class Layout:
             return self._regions[base], address.offset, len(base.data) - address.offset
         assert isinstance(base, Buffer)
         return 0, self._offsets[base] + address.offset, base.nbytes - address.offset
+
+    def _content(self, step: Step) -> object:
+        return step.kernel, *(
+            self.locate(x) if isinstance(x, Address) and not isinstance(x.base, Constant) else x
+            for x in step.fields.values()
+        )
 
     def arena_map(self, positions: dict[int, int]) -> list[ArenaBuffer]:
         """`positions` takes the program's layers, -1 and its end included, to the file's."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -69,6 +70,7 @@ class Program:
         self.addresses: dict[Tensor, Address] = {}
         self.leads: dict[tuple[Buffer, Buffer], int] = {}
         self.macs = [0] * len(graph.operators)
+        self.readers = Counter(x for op in graph.operators for x in op.inputs)
         self._last_reader = {x: i for i, op in enumerate(graph.operators) for x in op.inputs}
         self._last_reader |= dict.fromkeys(graph.outputs, len(graph.operators))
         self._live_bytes = self._count_live_bytes()
@@ -187,7 +189,7 @@ class Program:
 
 
 def slices(count: int, cycles_each: float, multiple: int = 1) -> Iterator[range]:
-    """`range(count)` in parts that each fit one step, so that Ctrl-C and `step()` get their turn."""
+    """`range(count)` in parts that each fit one step, so Ctrl-C and `step()` get their turn."""
     return parts(count, int(STEP_CYCLES / max(cycles_each, 1)), multiple)
 
 

@@ -40,7 +40,7 @@ def write_table(
     numbers = {kernel: number for number, kernel in enumerate(kernel_files)}
     steps, originals = [], {}
     for step in program.steps:
-        layer = positions[step.layer]
+        layer, step = positions[step.layer], layout.originals[step]
         if step in originals:
             steps.append(
                 struct.pack(table.STEP, layer, originals[step], _block(step, layout), 0, 0)

@@ -74,48 +74,60 @@ def multiply(program: Program, filters: Filters, window: Window, x: Tensor, y: T
         axis.taps == axis.length == axis.reach and not axis.before for axis in (rows, columns)
     )
     if whole_input and window.batches * window.pixels == 1:
-        dense(program, filters, program.address(x), program.address(y))
+        tied = program.readers[program.operator.inputs[1]] > 1
+        dense(program, filters, program.address(x), program.address(y), tied)
     else:
         _convolve(program, filters, window, x, y)
 
 
-def dense(program: Program, filters: Filters, src: Address, dst: Address | None) -> Address:
+def dense(
+    program: Program, filters: Filters, src: Address, dst: Address | None, tied: bool = False
+) -> Address:
     """One vector, which starts on a whole word, times the filters.
 
     With no `dst`, the result is at the address returned: a word for each filter, without its bias.
+    Weights are `tied` if other layers have them too, as in an unrolled recurrent layer.
     """
     thumb = program.target.thumb
     cost = _THUMB if thumb else _VIPER
     code = kernel("thumb.dense" if thumb else "dense", **filters.requantization.parameters(thumb))
     count, groups, _ = filters.groups.shape
     depths = list(parts(groups, DENSE_DEPTH // 4))
-    tiles = list(parts(count, BLOCK_BYTES // (4 * len(depths[0]) + CHANNEL_BYTES)))
+    if tied and groups > 1 and count * (4 * groups + CHANNEL_BYTES) > BLOCK_BYTES:
+        # Each layer has scales of its own. With one group beside them, the rest is stored once.
+        depths = [*parts(groups - 1, DENSE_DEPTH // 4), range(groups - 1, groups)]
     patch = program.scratch(8 * len(depths[0]))
     keeps_sums = len(depths) > 1 or dst is None
-    sums = program.scratch(4 * (count if keeps_sums else len(tiles[0])))
+    sums = program.scratch(4 * (count if keeps_sums else len(_tiles(count, groups, True)[0])))
     for depth in depths:
-        for tile in tiles:
-            finish = depth is depths[-1] and dst is not None
+        finish = depth is depths[-1] and dst is not None
+        for tile in _tiles(count, len(depth), finish):
             weights = filters.groups[tile.start : tile.stop, depth.start : depth.stop]
+            # Fields that a step does not use are all alike, so that tied layers can share steps.
             program.step(
                 code,
                 cycles=weights.size * cost.dense_mac
                 + len(tile) * cost.output
                 + 4 * len(depth) * cost.input,
-                src=src + 4 * depth.start,
-                dst=(dst or sums) + tile.start,
+                src=patch if tile.start else src + 4 * depth.start,
+                dst=dst + tile.start if dst and finish else sums,
                 weights=weights,
                 channels=filters.channels[tile.start : tile.stop if finish else tile.start],
                 patch=patch,
                 sums=sums + (4 * tile.start if keeps_sums else 0),
                 filters=len(tile),
                 groups=len(depth),
-                widen=tile is tiles[0],
+                widen=tile.start == 0,
                 resume=0 if depth is depths[0] else -1,
                 finish=finish,
-                **filters.requantization.fields(),
+                **{name: n * finish for name, n in filters.requantization.fields().items()},
             )
     return sums
+
+
+def _tiles(count: int, groups: int, with_channels: bool) -> list[range]:
+    """The filters of a dense layer, a block at a time."""
+    return list(parts(count, BLOCK_BYTES // (4 * groups + CHANNEL_BYTES * with_channels)))
 
 
 def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:
