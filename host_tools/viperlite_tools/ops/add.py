@@ -32,12 +32,9 @@ def coarse_output(op: Operator) -> str | None:
 
 def _factors(op: Operator) -> list[float]:
     """From each input to the common scale, and from that to the output."""
-    real = np.float32 if op.kind == "SUB" else np.float64  # as TFLM has them
-    a, b, y = (real(tensor.scale) for tensor in (*op.inputs, op.output))
-    with np.errstate(all="ignore"):
-        common = 2 * max(a, b)
-        headroom = real(2 ** (31 - FRACTION_BITS[op.output.dtype]))
-        return [float(a / common), float(b / common), float(common / (headroom * y))]
+    a, b, y = (tensor.scale for tensor in (*op.inputs, op.output))
+    common = 2 * max(a, b)
+    return [a / common, b / common, common / (2 ** (31 - FRACTION_BITS[op.output.dtype]) * y)]
 
 
 @lowering(
