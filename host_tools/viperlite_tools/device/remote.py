@@ -201,7 +201,7 @@ class Remote:
 
     def _work(self, command: int, argument: bytes, layers: list[Layer]) -> bytes:
         """A board cannot answer while it computes, so it gets time by the size of the work."""
-        if any(x.operator.custom_options is not None and not x.pico_cycles for x in layers):
+        if any(x.operator.lowering for x in layers):  # a user's own kernel
             return self.link.call(command | frame.INTERRUPTIBLE, argument, _UNESTIMATED_PATIENCE)
         cycles = sum(max(x.pico_cycles, _CYCLES_PER_MAC_AT_LEAST * x.macs) for x in layers)
         speed = _SLOWEST_EMULATOR if self._info.emulated else _SLOWEST_BOARD
