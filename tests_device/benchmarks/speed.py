@@ -2,7 +2,7 @@
 
 python tests_device/benchmarks/speed.py MODELS_FOLDER [--write]
 
-With --write, the tables also replace those in docs/performance.md.
+With --write, they also replace the tables in docs/performance.md and the README.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from viperlite_tools.compiled import CompiledModel
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.target import Target
 
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+ROOT = Path(__file__).parents[2]
 SMALL_HEAP = 100_000
 NAMES = {
     "eon_33_20_10_6": "33-20-10-6",
@@ -119,10 +119,17 @@ TABLES = {
 }
 
 
-def table(title, columns, rows):
+HEADLINES = {
+    "ms": TABLES["Time on the emulated Pico"]["ms"],
+    "Speed against C": TABLES["Time on the emulated Pico"]["Speed"],
+    "Arena against TFLM's activations": TABLES["Memory, in bytes"]["Share"],
+}
+
+
+def table(columns, rows):
     lines = [["Model", *columns], ["---", *["--:"] * len(columns)]]
     lines += [[row.name, *(cell(row) for cell in columns.values())] for row in rows]
-    return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def repeated(graph, times):
@@ -161,6 +168,11 @@ def compile_times(graph):
     )
 
 
+def rewrite(page, text):
+    measured = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end -->)", re.DOTALL)
+    page.write_text(measured.sub(lambda _: f"\n{text}\n", page.read_text()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
@@ -172,12 +184,12 @@ def main():
         path = arguments.models / baseline.pop("model")
         rows.append(measure(path, {name: int(value) for name, value in baseline.items()}))
     longest = max((row.compiled.graph for row in rows), key=lambda graph: len(graph.operators))
-    sections = [table(title, columns, rows) for title, columns in TABLES.items()]
+    sections = [f"### {title}\n\n{table(columns, rows)}" for title, columns in TABLES.items()]
     text = "\n".join([*sections, compile_times(longest)])
     print(text)
     if arguments.write:
-        measured = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end -->)", re.DOTALL)
-        PAGE.write_text(measured.sub(lambda _: f"\n{text}\n", PAGE.read_text()))
+        rewrite(ROOT / "docs/performance.md", text)
+        rewrite(ROOT / "README.md", table(HEADLINES, [r for r in rows if r.pico.macs > 1e6]))
 
 
 if __name__ == "__main__":
