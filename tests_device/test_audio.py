@@ -215,6 +215,14 @@ def test_a_second_of_audio_gives_a_keyword_result_and_each_200_ms_another(board,
     assert counts == [1, 1, 2]
 
 
+@pytest.mark.boards("emulated-esp32c3")
+def test_feed_keeps_a_keyword_until_the_next_result(board, shared):
+    board.flash(shared / "models/tflm/micro_speech_quantized.tflite", front_end="micro_speech")
+    samples = np.pad(read(shared / "models/tflm/samples/yes_1000ms.wav"), (0, 2000))
+    code = FEED_IN_CHUNKS % samples.nbytes + "feed(m, cut(memoryview(pcm), 1000))"
+    assert at_repl(board, samples, code) == ["1 yes 254"]
+
+
 def test_commands(tmp_path, capsys):
     def viperlite(command, *arguments):
         status = main([command, str(manifest), *map(str, arguments), "--port", "local"])

@@ -8,6 +8,7 @@ from viperlite_tools.ops.shared.custom_options import read_options
 from viperlite_tools.program import Program
 
 MAX_LENGTH = 4096  # of a frame, which keeps each layer to one short step
+MAX_FRAMES = 256  # in one input
 
 
 def settings(op: Operator) -> dict[str, Any]:
@@ -29,6 +30,15 @@ def vectors(op: Operator) -> str | None:
     x, y = op.inputs[0], op.output
     fit = all(len(each.shape) == 1 and 0 < each.size <= MAX_LENGTH for each in (x, y))
     return None if fit else f"{x} gives {y}"
+
+
+def few_frames(op: Operator) -> str | None:
+    """The input has at most 256 frames, along its last axis.
+
+    Fix: Export the front end for one frame, and run it once for each.
+    """
+    x = op.inputs[0]
+    return None if x.shape and x.size <= MAX_FRAMES * x.shape[-1] else f"it is {x}"
 
 
 def fastest(program: Program, name: str, **parameters: int) -> Kernel:

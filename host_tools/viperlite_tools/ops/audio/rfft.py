@@ -6,7 +6,13 @@ from viperlite.kernels.audio.complex import ONE
 from viperlite_tools.build import kernel
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
-from viperlite_tools.ops.audio.common import MAX_LENGTH, fastest, out_of_range, settings
+from viperlite_tools.ops.audio.common import (
+    MAX_LENGTH,
+    fastest,
+    few_frames,
+    out_of_range,
+    settings,
+)
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.program import Address, Program, words
 
@@ -29,11 +35,13 @@ def frames_fit(op: Operator) -> str | None:
     Fix: Add a sample to a window of odd length.
     """
     x, y, length = op.inputs[0], op.output, settings(op)["fft_length"]
-    fits = x.shape and x.shape[-1] % 2 == 0 and x.shape[-1] <= length
+    fits = x.shape[-1] % 2 == 0 and x.shape[-1] <= length
     return None if fits and y.shape == (*x.shape[:-1], length + 2) else f"{x} gives {y}"
 
 
-@lowering("SignalRfft", "int16 -> int16", rules=(rules.not_empty, power_of_two, frames_fit))
+@lowering(
+    "SignalRfft", "int16 -> int16", rules=(rules.not_empty, power_of_two, few_frames, frames_fit)
+)
 def lower(op: Operator, program: Program) -> None:
     x, y = op.inputs[0], op.output
     samples, points = x.shape[-1], settings(op)["fft_length"] // 2

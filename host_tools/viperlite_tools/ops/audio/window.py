@@ -1,14 +1,20 @@
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
-from viperlite_tools.ops.audio.common import MAX_LENGTH, fastest, out_of_range, settings
+from viperlite_tools.ops.audio.common import (
+    MAX_LENGTH,
+    fastest,
+    few_frames,
+    out_of_range,
+    settings,
+)
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.program import Program
 
 
 def whole_frames(op: Operator) -> str | None:
-    """The input is whole frames of up to 4,096 samples, and the shift is from 0 to 31."""
+    """A frame has up to 4,096 samples, each with a weight, and the shift is from 0 to 31."""
     x, weights = op.inputs
-    if len(weights.shape) != 1 or weights.size > MAX_LENGTH or x.size % weights.size:
+    if weights.shape != x.shape[-1:] or weights.size > MAX_LENGTH:
         return f"weights {weights} for {x}"
     return out_of_range(op, shift=range(32))
 
@@ -16,7 +22,7 @@ def whole_frames(op: Operator) -> str | None:
 @lowering(
     "SignalWindow",
     "int16 int16 -> int16",
-    rules=(rules.not_empty, rules.constant_parameters, rules.same_size, whole_frames),
+    rules=(rules.not_empty, rules.constant_parameters, rules.same_size, few_frames, whole_frames),
 )
 def lower(op: Operator, program: Program) -> None:
     x, weights, shift = op.inputs[0], op.inputs[1].values, settings(op)["shift"]
