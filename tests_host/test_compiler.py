@@ -1,0 +1,128 @@
+import ast
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import viperlite
+from tests_host import layers
+from tests_host.graphs import chain, constant, operator, tensor
+from viperlite_tools import operator_table
+from viperlite_tools.build import kernel, kernel_source
+from viperlite_tools.compiler import compile_graph
+from viperlite_tools.errors import ModelError
+from viperlite_tools.target import Target
+
+PICO = Target("armv6m")
+
+
+def mixed_layers():
+    rng = np.random.default_rng(0)
+    makers = (layers.conv, layers.depthwise, layers.fully_connected) * 3
+    return layers.side_by_side(make(rng) for make in makers)
+
+
+def test_every_problem_is_listed_with_its_layer():
+    x, weights = tensor((1, 4), scale=1), constant(np.ones((4, 4), np.int8), scale=1)
+
+    def dense(weights, **options):
+        return operator("FULLY_CONNECTED", [x, weights], tensor((1, 4), scale=1), **options)
+
+    graph = layers.side_by_side(
+        [
+            operator("SIN", [x], tensor((1, 4), scale=1)),
+            dense(weights),
+            dense(tensor((4, 4), scale=1, name="learnt")),
+            dense(weights, weights_format="SHUFFLED4x16INT8"),
+            dense(weights, fused_activation_function="TANH"),
+            dense(constant(np.ones((4, 4), np.int8), scale=1, zero_point=3)),
+            dense(constant(np.ones((4, 5), np.int8), scale=1)),
+            operator("SIN", [x], tensor((1, 4), scale=1)),
+            operator(
+                "SOFTMAX", [tensor((1, 4), "uint8", scale=1)], tensor((1, 4), "uint8", scale=1)
+            ),
+        ]
+    )
+    with pytest.raises(ModelError) as caught:
+        compile_graph(graph, PICO)
+    for expected in [
+        "(7 problems)",
+        "layers 0, 7, SIN: this operator is not supported",
+        "layer 2, FULLY_CONNECTED: 'learnt' is computed at run time",
+        "layer 3, FULLY_CONNECTED: its option weights_format is SHUFFLED4x16INT8",
+        "layer 4, FULLY_CONNECTED: its fused activation is TANH",
+        "layer 5, FULLY_CONNECTED: the weights have a zero point",
+        "layer 6, FULLY_CONNECTED: weights int8[4,5] take",
+        "layer 8, SOFTMAX: its types are uint8 -> uint8 (a legacy uint8 model)",
+    ]:
+        assert expected in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "target", [Target("xtensawin"), Target("rv32imc"), Target("armv6m", "viper")]
+)
+def test_assembler_is_only_for_arm_boards_that_want_it(target):
+    assert any("thumb" in name for name in compile_graph(mixed_layers(), PICO).code)
+    assert not any("thumb" in name for name in compile_graph(mixed_layers(), target).code)
+    with pytest.raises(AssertionError, match="assembler would crash"):
+        kernel_source(kernel("thumb.dense", rectified=True, amplifies=False), target)
+
+
+def test_files_are_reproducible_and_named_by_their_content():
+    files = compile_graph(mixed_layers(), PICO).files("m")
+    assert files == compile_graph(mixed_layers(), PICO).files("m")
+    first, *code, last = files
+    assert (first, last) == ("__init__.py", "models/m.vlt")
+    assert all(name.endswith(f"_{zlib.crc32(files[name]):08x}.mpy") for name in code)
+
+
+def test_float_conversions_at_the_edges_take_no_arena():
+    real, steps = tensor((1, 1000), "float32"), tensor((1, 1000), scale=1)
+    same, result = tensor((1000,), scale=1), tensor((1000,), "float32")
+    graph = chain(
+        operator("QUANTIZE", [real], steps),
+        operator("RESHAPE", [steps], same, new_shape=(1000,)),
+        operator("DEQUANTIZE", [same], result),
+    )
+    compiled = compile_graph(graph, PICO)
+    assert compiled.arena_bytes == 1000
+    assert [layer.fused for layer in compiled.layers] == [True, False, True]
+
+
+def firmware_nodes():
+    for path in Path(viperlite.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            yield path, node
+
+
+def test_the_firmware_never_imports_the_host():
+    imports = [n for _, n in firmware_nodes() if isinstance(n, ast.Import | ast.ImportFrom)]
+    assert imports
+    assert not [node for node in imports if "viperlite_tools" in ast.unparse(node)]
+
+
+def test_kernels_avoid_the_operators_that_viper_miscompiles():
+    functions = [
+        (path, node)
+        for path, node in firmware_nodes()
+        if isinstance(node, ast.FunctionDef)
+        and {"viper", "inline"} & set(map(ast.unparse, node.decorator_list))
+    ]
+    assert functions
+    assert not [
+        f"{path.name}:{node.lineno}"
+        for path, function in functions
+        for node in ast.walk(function)
+        if isinstance(node, ast.UnaryOp)
+        and isinstance(node.op, ast.Invert | ast.USub)
+        and not isinstance(node.operand, ast.Constant)
+        and not ast.unparse(node.operand).isupper()
+    ]
+
+
+def test_the_operator_page_is_current():
+    page = Path(__file__).parents[1] / "docs/operators.md"
+    assert page.read_text() == operator_table.page(), (
+        "run python -m viperlite_tools.operator_table"
+    )
