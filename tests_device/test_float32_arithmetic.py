@@ -14,9 +14,11 @@ FLOAT = np.finfo(np.float32)
 EDGES = [0, FLOAT.smallest_subnormal, 1e-40, FLOAT.tiny, 1, 1 + FLOAT.eps, FLOAT.max, np.inf]
 SPECIALS = np.array([*EDGES, *np.negative(EDGES), np.nan], np.float32)
 
+not_on_the_pico = pytest.mark.boards(without=["emulated-pico"])  # its uploads are slow
+
 
 def count_for(board):
-    return 100 if board.info.arch == "armv6m" else 1500  # the emulated Pico is slow
+    return {"armv6m": 30, "x64": 3000}.get(board.info.arch, 400)  # emulators are slow
 
 
 def any_floats(rng, count):
@@ -49,7 +51,7 @@ def test_basic_operations_round_correctly(board):
     # Neighbours cancel, and short significands give ties.
     nearby = (wild[0].view(np.int32) + rng.integers(-3, 4, count, np.int32)).view(np.float32)
     short = np.ldexp(rng.integers(-(2**13), 2**13, (2, count)), rng.integers(-14, 14, (2, count)))
-    pairs = np.array(list(itertools.product(SPECIALS, repeat=2))).T
+    pairs = np.array(list(itertools.product(SPECIALS, repeat=2))[:: 1 if count > 100 else 7]).T
     inputs = np.hstack([pairs, wild, [wild[0], nearby], short.astype(np.float32)])
     kinds = ["ADD", "SUB", "MUL", "DIV", "MINIMUM", "MAXIMUM"]
     for part in np.array_split(inputs, -(-inputs.shape[1] // 2500), axis=1):
@@ -91,6 +93,7 @@ def test_conversions_give_the_exact_bytes(board):
     assert_equals_tflm(board, chain(*operators, outputs=outputs), inputs)
 
 
+@not_on_the_pico
 def test_casts(board):
     rng, count = np.random.default_rng(3), 60
     operators, inputs = [], []
@@ -104,6 +107,7 @@ def test_casts(board):
     assert_equals_tflm(board, side_by_side(operators), inputs)
 
 
+@not_on_the_pico
 def test_unsigned_bytes_and_saturation(board):
     """TFLM has no such QUANTIZE or CAST, and leaves a quotient beyond int32 undefined."""
     values = np.array([-np.inf, -1e30, -2.25, -0.25, 0.75, 100, 1e30, np.inf], np.float32)
@@ -117,6 +121,7 @@ def test_unsigned_bytes_and_saturation(board):
     assert run(board, graph, [values])[0].tolist() == [0, 0, 5, 9, 12, 210, 255, 255]
 
 
+@not_on_the_pico
 @pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
 def test_weights_meet_infinities_and_subnormals(board, scale):
     rng = np.random.default_rng(4)

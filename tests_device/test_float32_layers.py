@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from tests_host import float_layers
-from tests_host.float_layers import floats, normal, weighted
+from tests_host.float_layers import FAMILIES, floats, normal, weighted
 from tests_host.graphs import chain, constant, operator, tensor
 from tests_host.layers import side_by_side
 
 SAME = {"padding": "SAME", "stride_w": 1, "stride_h": 1}
 
-# Large cases show nothing more on the slow emulated Pico than they do on the Pico 2.
-not_on_the_pico = pytest.mark.boards(without=["emulated-pico"])
+# Cases that are about the numbers or the host's part need one board for each kind of kernel.
+viper_and_thumb = pytest.mark.boards("local", "emulated-pico2", "attached")
 
 
 def check(board, graph, *inputs, **options):
@@ -35,16 +35,22 @@ def dense(x, weights, bias=None, **options):
     return operator("FULLY_CONNECTED", inputs, floats(1, len(weights)), **options)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_layers(board, family):
+    slow, rng = board.info.arch == "armv6m", np.random.default_rng(0)
+    graph = side_by_side(make(rng) for make in FAMILIES[family] * (2 if slow else 8))
+    check(board, graph, *random_rows(rng, graph, [1, 5] if slow else [1, 5, 1e-3, 0]))
+
+
+@pytest.mark.boards("local")
 @pytest.mark.parametrize("make", float_layers.MAKERS)
-def test_random_layers(board, make):
-    slow = board.info.arch == "armv6m"
-    for seed in range(1 if slow else 2):
-        rng = np.random.default_rng(seed)
-        graph = side_by_side(make(rng) for _ in range(3 if slow else 12))
-        check(board, graph, *random_rows(rng, graph, [1, 5] if slow else [1, 5, 1e-3, 0, 1]))
+def test_many_more_random_layers(board, make):
+    rng = np.random.default_rng(1)
+    graph = side_by_side(make(rng) for _ in range(30))
+    check(board, graph, *random_rows(rng, graph, [1, 5, 1e-3, 1]))
 
 
-@not_on_the_pico
+@viper_and_thumb
 @pytest.mark.parametrize("make", [float_layers.svdf, float_layers.lstm])
 def test_reset_clears_the_state(board, make):
     rng = np.random.default_rng(5)
@@ -53,6 +59,7 @@ def test_reset_clears_the_state(board, make):
     check(board, graph, rows).assert_matches_tflm(np.float32(rows[:2]), raw=True)
 
 
+@viper_and_thumb
 @pytest.mark.parametrize("decades", [6, 18, 30])
 def test_features_of_very_different_sizes(board, decades):
     rng = np.random.default_rng(decades)
@@ -66,7 +73,7 @@ def test_features_of_very_different_sizes(board, decades):
     check(board, graph, rng.standard_normal((6, 1, 24)) * sizes)
 
 
-@not_on_the_pico
+@viper_and_thumb
 @pytest.mark.parametrize("depth", [3, 40, 700, 2500])
 def test_sums_that_cancel(board, depth):
     """A sensor's offset, which the bias or the other weights take away again."""
@@ -81,7 +88,7 @@ def test_sums_that_cancel(board, depth):
     )
 
 
-@not_on_the_pico
+@viper_and_thumb
 def test_long_sums(board):
     rng = np.random.default_rng(6)
     x = floats(1, 9000)
@@ -93,7 +100,7 @@ def test_long_sums(board):
     check(board, graph, [[rng.random(9000)], [rng.standard_normal(9000)], [lopsided]], stream=True)
 
 
-@not_on_the_pico
+@viper_and_thumb
 def test_layers_in_several_tiles_and_steps(board):
     rng = np.random.default_rng(7)
     image, wide = (1, 2, 2, 700), (1, 1, 2, 900)
@@ -126,7 +133,7 @@ def test_layers_in_several_tiles_and_steps(board):
     check(board, graph, *random_rows(rng, graph, [1, 2]), stream=True)
 
 
-@not_on_the_pico
+@viper_and_thumb
 def test_outputs_that_overwrite_their_inputs(board):
     rng = np.random.default_rng(8)
     x, operators = floats(2, 9, 8, 3), []
@@ -148,7 +155,7 @@ def test_outputs_that_overwrite_their_inputs(board):
     assert model.compiled.arena_bytes < operators[1].inputs[0].nbytes + operators[1].output.nbytes
 
 
-@not_on_the_pico
+@viper_and_thumb
 def test_activations_of_tiny_and_very_negative_tensors(board):
     rng, x = np.random.default_rng(9), floats(1, 20)
     graph = side_by_side(operator(kind, [x], floats(1, 20)) for kind in ["LOGISTIC", "TANH"])
@@ -156,7 +163,7 @@ def test_activations_of_tiny_and_very_negative_tensors(board):
     check(board, graph, [size * (1 + rng.random((1, 20)) / 1000) for size in sizes])
 
 
-@not_on_the_pico
+@viper_and_thumb
 def test_a_quantised_layer_among_floats_overwrites_them(board):
     rng, x = np.random.default_rng(10), floats(1, 301)
     before, stored, after = floats(1, 301), tensor((1, 301), scale=0.02), floats(1, 301)
@@ -190,7 +197,7 @@ def test_the_assembler_gives_the_bits_that_viper_gives(board):
     assert outputs("fastest") == outputs("viper")
 
 
-@pytest.mark.boards("emulated-esp32", "emulated-pico2")
+@pytest.mark.boards("emulated-esp32c3", "emulated-pico2")
 def test_nothing_is_allocated(board):
     rng = np.random.default_rng(12)
     name = board.flash(side_by_side(make(rng) for make in float_layers.MAKERS), "floats")

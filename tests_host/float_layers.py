@@ -149,17 +149,8 @@ def lstm(rng):
     )
 
 
-MAKERS = [
-    conv,
-    depthwise,
-    fully_connected,
-    transpose_conv,
-    pool,
-    softmax,
-    activation,
-    binary,
-    reduction,
-    arg_max,
-    svdf,
-    lstm,
-]
+FAMILIES = {
+    "weighted": [conv, depthwise, fully_connected, transpose_conv, svdf, lstm],
+    "others": [pool, softmax, activation, binary, reduction, arg_max],
+}
+MAKERS = [make for family in FAMILIES.values() for make in family]

@@ -31,7 +31,7 @@ REFUSALS = {
     "not a scalar": single("SOFTMAX", [floats()], floats(), beta=1.0),
     "has no scale": single("QUANTIZE", [floats(2)], tensor((2,))),
     "has 2 scales": single("DEQUANTIZE", [tensor((2,), scale=[0.5, 0.25])], floats(2)),
-    "16,384 positions": single(
+    "8,192 positions": single(
         "CONV_2D", [floats(1, 1, 17000, 1), ones(1, 1, 17000, 1)], floats(1, 1, 1, 1), **VALID
     ),
     "covers 120 by 120": single(

@@ -17,7 +17,7 @@ from viperlite_tools.program import Program
 
 
 def short_memory(op: Operator) -> str | None:
-    """Its rank times the length of its memory is at most 16,384.
+    """Its rank times the length of its memory is at most 8,192.
 
     Fix: Use a shorter memory.
     """

@@ -36,26 +36,17 @@ def lower(op: Operator, program: Program) -> None:
     # A last tap of zeros serves the places that a stride longer than the window leaves out.
     weights = np.pad(op.inputs[1].values.transpose(1, 2, 3, 0), ((0, 1), (0, 1), (0, 0), (0, 0)))
     pixel_bytes, row_bytes = mirror.pixel_bytes, mirror.columns.length * mirror.pixel_bytes
-    scratch = new_scratch(program, count)
-    for (top, rows, row_taps), (left, columns, column_taps) in itertools.product(
-        _places(mirror.rows), _places(mirror.columns)
-    ):
-        window = Window(
-            rows, columns, mirror.output_pixel_bytes, mirror.columns.stride * pixel_bytes
-        )
+    scratch, step = new_scratch(program, count), mirror.columns.stride * pixel_bytes
+    places = itertools.product(_places(mirror.rows), _places(mirror.columns))
+    for (top, rows, row_taps), (left, columns, column_taps) in places:
+        window = Window(rows, columns, mirror.output_pixel_bytes, step)
         filters = Filters.of(op, weights[np.ix_(row_taps, column_taps)].reshape(-1, depth, count))
-        gap = mirror.rows.stride * row_bytes - columns.outputs * window.output_pixel_bytes
+        strides = Strides(row_gap=mirror.rows.stride * row_bytes - columns.outputs * step)
+        corner = program.address(y) + top * row_bytes + left * pixel_bytes
         for batch in range(mirror.batches):
             src = program.address(x) + batch * window.image_bytes
-            dst = (
-                program.address(y)
-                + batch * mirror.image_bytes
-                + top * row_bytes
-                + left * pixel_bytes
-            )
-            weigh(
-                program, filters, window, src, dst, strides=Strides(row_gap=gap), scratch=scratch
-            )
+            dst = corner + batch * mirror.image_bytes
+            weigh(program, filters, window, src, dst, strides=strides, scratch=scratch)
 
 
 def _places(mirror: Axis) -> Iterator[tuple[int, Axis, list[int]]]:

@@ -22,7 +22,7 @@ from viperlite_tools.program import BLOCK_BYTES, Address, Program, parts, slices
 
 BLOCK_WORDS = BLOCK_BYTES // FLOAT_BYTES
 SPLIT_FILTERS = 8  # in a step, where a block holds only some of each filter's weights
-MAX_TAPS = 16384  # one channel under the window is the least work that a step can do
+MAX_TAPS = 8192  # one channel under the window is the least work that a step can do
 SIGNIFICAND_BITS = 24
 
 VIPER_CYCLES = (400, 200, 140, 112)  # for a pixel, a tap, an input value and a product
@@ -73,7 +73,7 @@ class _Tile:
 
 
 def short_windows(op: Operator) -> str | None:
-    """A window has at most 16,384 positions.
+    """A window has at most 8,192 positions.
 
     Fix: Use a smaller window, or several layers.
     """
@@ -157,6 +157,7 @@ def new_scratch(program: Program, filters: int) -> Address:
 
 
 def _tiles(filters: Filters) -> list[_Tile]:
+    """Whole filters where a block holds one: only those can be summed in TFLM's order."""
     weights = filters.weights
     taps, channels, fan = weights.shape
     if filters.depthwise:
