@@ -12,9 +12,8 @@ FINE_BITS = 7  # TFLM moves the input up by these, and works in 16 bits from the
 
 def _factors(op: Operator) -> tuple[float, float]:
     """From the finer input to the output, and to a gate that goes from -1 to 1 over -3 to 3."""
-    fine = np.float32(op.inputs[0].scale) / 2**FINE_BITS
-    with np.errstate(all="ignore"):
-        return float(fine / np.float32(op.output.scale)), float(fine / np.float32(3 / 2**15))
+    fine = op.inputs[0].scale / 2**FINE_BITS
+    return fine / op.output.scale, fine / (3 / 2**15)
 
 
 def within_16_bits(op: Operator) -> str | None:

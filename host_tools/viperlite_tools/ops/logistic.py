@@ -84,8 +84,9 @@ def lower_int16(op: Operator, program: Program) -> None:
 
 def _to_table_steps(scale: float, is_tanh: bool) -> tuple[int, int]:
     """A 15-bit multiplier and a right shift. TFLM rounds a scale that is close to its own."""
+    exponent = np.float32(math.log(scale)) * np.float32(1 / math.log(2))  # in single precision
     for power in range(1 + is_tanh):
-        if abs(math.log2(scale * 4096) - power) < 0.001:
+        if abs(exponent + 12 - power) < 0.001:
             return 3 << power, 0
     multiplier, shift = scale * 3 * 4096, 0
     while multiplier <= 32767 / 2:

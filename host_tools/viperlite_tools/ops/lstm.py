@@ -138,9 +138,8 @@ def _hidden_fields(hidden: Tensor) -> dict[str, int]:
 
 def _gate_scales(layer: Lstm) -> list[float]:
     """For each gate, from the input's sum and then from the hidden state's."""
-    with np.errstate(all="ignore"):
-        return [
-            float(np.float32(x.scale) * np.float32(weights.scale)) * 2**GATE_BITS
-            for pair in zip(layer.input_weights, layer.recurrent_weights, strict=True)
-            for x, weights in zip((layer.x, layer.hidden), pair, strict=True)
-        ]
+    return [
+        x.scale * weights.scale * 2**GATE_BITS
+        for pair in zip(layer.input_weights, layer.recurrent_weights, strict=True)
+        for x, weights in zip((layer.x, layer.hidden), pair, strict=True)
+    ]

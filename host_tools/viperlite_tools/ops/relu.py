@@ -18,12 +18,9 @@ from viperlite_tools.program import Program
 
 
 def _factors(op: Operator) -> list[float]:
-    """For values above zero, and for LEAKY_RELU's below it. TFLM has them in single precision."""
-    x, y, alpha = map(
-        np.float32, (op.inputs[0].scale, op.output.scale, op.options.get("alpha", 0))
-    )
-    with np.errstate(all="ignore"):
-        return [float(x / y), float(x * alpha / y)]
+    """For values above zero, and for LEAKY_RELU's below it."""
+    x, y = op.inputs[0].scale, op.output.scale
+    return [x / y, x * op.options.get("alpha", 0) / y]
 
 
 RULES = (rules.same_shape, rules.quantized, bounded(_factors))

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 from viperlite_tools.fixed_point import multiply_q31, quantize_multiplier, rescale, shift_rounding
@@ -11,9 +13,7 @@ ROOT_BITS = 20  # below the point, in the reciprocal root of a stored value
 
 
 def _factor(op: Operator) -> float:
-    x, y = np.float32(op.inputs[0].scale), np.float32(op.output.scale)
-    with np.errstate(all="ignore"):
-        return float(1 / np.float64(np.sqrt(x) * y))
+    return 1 / (math.sqrt(op.inputs[0].scale) * op.output.scale)
 
 
 def sane_scales(op: Operator) -> str | None:

@@ -84,13 +84,9 @@ def lower(op: Operator, program: Program) -> None:
 
 
 def _scales(layer: Svdf) -> list[float]:
-    """From the features' sums to the state, and from its sums to the output, in float32."""
+    """From the features' sums to the state, and from its sums to the output."""
     stages = (
         (layer.x, layer.feature_weights, layer.state),
         (layer.state, layer.time_weights, layer.y),
     )
-    with np.errstate(all="ignore"):
-        return [
-            float(np.float32(x.scale) * np.float32(weights.scale) / np.float32(y.scale))
-            for x, weights, y in stages
-        ]
+    return [x.scale * weights.scale / y.scale for x, weights, y in stages]

@@ -38,7 +38,8 @@ class Requantization:
 
     def parameters(self, assembler: bool) -> dict[str, int]:
         """What specialises a kernel."""
-        return {"rectified": self.rectified} | ({"amplifies": self.amplifies} if assembler else {})
+        assembler_only = {"amplifies": self.amplifies} if assembler else {}
+        return {"rectified": self.rectified, **assembler_only}
 
     def fields(self) -> dict[str, int]:
         return {"zero_point": self.zero_point, "low": self.low, "high": self.high}
@@ -50,15 +51,10 @@ class Requantization:
 
 
 def channel_scales(op: Operator) -> np.ndarray:
-    """For a layer with weights, in the precision that TFLM uses for each kind."""
+    """For a layer with weights, from each channel's sum to the output's steps."""
     x, weights = op.inputs[:2]
     assert weights.quantization
-    scales = np.array(weights.quantization.scales)
-    if op.kind == "FULLY_CONNECTED" and scales.size == 1:
-        with np.errstate(over="ignore"):
-            products = (scales * x.scale).astype(np.float32).astype(np.float64)
-    else:
-        products = scales * x.scale
+    products = np.array(weights.quantization.scales) * x.scale
     return np.broadcast_to(products / op.output.scale, op.output.shape[-1:])
 
 
