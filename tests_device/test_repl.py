@@ -66,6 +66,18 @@ def test_predict_and_classify_give_tflms_values(board):
     assert "[int8[1,33]] -> [int8[1,6]]" in board.exec("print(m)")
 
 
+@quick
+@pytest.mark.parametrize("labels", [(), ("quiet", "knock")])
+def test_a_single_score_chooses_between_two_classes(board, labels):
+    score = tensor((1, 1), scale=1 / 256, zero_point=-128)
+    graph = chain(operator("LOGISTIC", [tensor((1, 1), scale=0.1)], score))
+    graph.labels = labels
+    load(board, graph)
+    for index, sample in enumerate((-2, 2)):
+        label = labels[index] if labels else index
+        assert value(board, f"m.classify([{sample}])") == (label, pytest.approx(0.88, abs=0.005))
+
+
 def test_predict_rounds_as_the_files_own_conversions_do(board):
     real, steps = tensor((1, 64), "float32"), tensor((1, 64), scale=0.3, zero_point=5)
     same, result = tensor((64,), scale=0.3, zero_point=5), tensor((64,), "float32")

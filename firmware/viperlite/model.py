@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from viperlite.classes import best_class
 from viperlite.loading import Steps, Table
 from viperlite.port import Port
 
@@ -178,15 +179,12 @@ class Model:
         outputs = [port.read() for port in self._outputs]
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def classify(self, *inputs: Sequence[float]) -> tuple[str | int, float] | None:
+    def classify(self, *inputs: Sequence[float]) -> tuple[str | int, float | None] | None:
         """The first output's best label, or its index where there are no labels, and its score."""
         scores = self.predict(*inputs)
         if scores is None:
             return None
-        if len(self._outputs) > 1:
-            scores = scores[0]
-        best = scores.index(max(scores))
-        return self.labels[best] if best < len(self.labels) else best, scores[best]
+        return best_class(scores[0] if len(self._outputs) > 1 else scores, self.labels)
 
     def reset(self) -> None:
         """Go back to the state just after `load()`."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from viperlite.classes import best_class
+
 if TYPE_CHECKING:
     from viperlite.model import Model
     from viperlite.port import Port
@@ -29,15 +31,12 @@ class Extension:
     @property
     def score(self) -> float | None:
         scores = self.scores
-        return max(scores) if scores else None
+        return best_class(scores, self._model.labels)[1] if scores else None
 
     @property
     def label(self) -> str | int | None:
-        scores, labels = self.scores, self._model.labels
-        if not scores:
-            return None
-        best = scores.index(max(scores))
-        return labels[best] if best < len(labels) else best
+        scores = self.scores
+        return best_class(scores, self._model.labels)[0] if scores else None
 
     @property
     def anomaly(self) -> float | None:
