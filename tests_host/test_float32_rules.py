@@ -146,7 +146,8 @@ def test_large_layers_are_cut_into_short_steps_with_small_blocks(graph):
         assert sum(len(constant.data) for constant in constants_of(step)) <= BLOCK_BYTES
 
 
-def test_a_layer_of_countless_steps_is_refused():
-    x = floats(4_000_000, 1, 1, 1)
+def test_a_layer_of_countless_steps_is_refused(monkeypatch):
+    monkeypatch.setattr("viperlite_tools.program.MAX_STEPS", 100)
+    x = floats(100_000, 1, 1, 1)
     with pytest.raises(ModelError, match="steps of work"):
         steps_of(single("CONV_2D", [x, ones(1, 1, 1, 1)], floats(*x.shape), **VALID))

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from viperlite.table import NO_BLOCK
 from viperlite_tools.build import build_kernel, build_module
 from viperlite_tools.checking import check, lowering_for
 from viperlite_tools.compiled import CompiledModel, Layer, Port
-from viperlite_tools.errors import ModelError
 from viperlite_tools.fusion import fuse
 from viperlite_tools.graph import Graph
 from viperlite_tools.layout import Layout, constants_of
@@ -16,7 +14,6 @@ from viperlite_tools.program import Constant, Program
 from viperlite_tools.target import Target
 from viperlite_tools.writer import describe_port, describe_settings, write_table
 
-MAX_STEPS = NO_BLOCK - 1  # the table numbers blocks in 16 bits
 STREAMING_CYCLES = 3.6  # to read a byte from a file on a Pico
 PICO_RESIDENT_BYTES = 195_000  # a Pico's heap, less the reserve that `load()` leaves
 
@@ -93,11 +90,6 @@ def _lower(graph: Graph, target: Target) -> Program:
         for tensor in op.inputs:
             if tensor in program.addresses:
                 program.address(tensor)
-        if len(program.steps) > MAX_STEPS:
-            raise ModelError(
-                f"{graph.name} is too large for a board: by {op} it has more than "
-                f"{MAX_STEPS:,} steps of work. Use a smaller model or input."
-            )
     program.layer = len(graph.operators)
     for tensor in graph.outputs:
         address = program.address(tensor)

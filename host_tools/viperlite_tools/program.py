@@ -9,11 +9,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from viperlite.table import NO_BLOCK
 from viperlite_tools.build import Kernel
+from viperlite_tools.errors import ModelError
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.planner import aligned
 from viperlite_tools.target import Target
 
+MAX_STEPS = NO_BLOCK - 1  # the table numbers blocks in 16 bits
 STEP_CYCLES = 4_000_000  # the longest step, by its estimate: 32 ms on a Pico
 BLOCK_BYTES = 10240  # the constants that a step should keep to: they size the streaming buffer
 CALL_CYCLES = 1600  # what the runtime spends on a step
@@ -175,6 +178,7 @@ class Program:
                 value = self.constant(value)
             assert isinstance(value, Address) == is_address, f"{kernel.name}.{name} is {value!r}"
             record[name] = self._keep_alive(value) if isinstance(value, Address) else int(value)
+        self._make_room(1)
         self.steps.append(Step(self.layer, kernel, record, round(cycles) + CALL_CYCLES))
 
     @contextlib.contextmanager
@@ -182,7 +186,15 @@ class Program:
         """Take the steps made inside `times` times. Each repeat costs a board one word of RAM."""
         start = len(self.steps)
         yield
+        self._make_room((len(self.steps) - start) * (times - 1))
         self.steps[start:] *= times
+
+    def _make_room(self, steps: int) -> None:
+        if len(self.steps) + steps > MAX_STEPS:
+            raise ModelError(
+                f"{self.graph.name} is too large for a board: by {self.operator} it has more than "
+                f"{MAX_STEPS:,} steps of work. Use a smaller model or input."
+            )
 
     def count_macs(self, count: int) -> None:
         self.macs[self.layer] += int(count)

@@ -115,7 +115,7 @@ def weigh(
     packed = _can_pack(filters.weights)
     depth = filters.weights.size // filters.count
     scratch = scratch or new_scratch(program, max(len(tile.filters) for tile in tiles))
-    first = True
+    code, first = kernel("float32.weighted", thumb=program.target.thumb), True
     for tile in tiles:
         weights = program.constant(_pack(tile.weights) if packed else tile.weights)
         tile_bias = program.constant(bias[tile.filters.start : tile.filters.stop])
@@ -124,7 +124,7 @@ def weigh(
             for pixels in slices(window.pixels, cycles):
                 gaps = pixels.start // window.columns.outputs * strides.row_gap
                 program.step(
-                    kernel("float32.weighted", thumb=program.target.thumb),
+                    code,
                     cycles=len(pixels) * cycles,
                     src=src + batch * window.image_bytes + tile.channels.start * strides.channel,
                     dst=dst
