@@ -178,19 +178,20 @@ class Program:
                 value = self.constant(value)
             assert isinstance(value, Address) == is_address, f"{kernel.name}.{name} is {value!r}"
             record[name] = self._keep_alive(value) if isinstance(value, Address) else int(value)
-        self._make_room(1)
-        self.steps.append(Step(self.layer, kernel, record, round(cycles) + CALL_CYCLES))
+        self.add_steps([Step(self.layer, kernel, record, round(cycles) + CALL_CYCLES)])
 
     @contextlib.contextmanager
     def repeat(self, times: int) -> Iterator[None]:
         """Take the steps made inside `times` times. Each repeat costs a board one word of RAM."""
         start = len(self.steps)
         yield
-        self._make_room((len(self.steps) - start) * (times - 1))
-        self.steps[start:] *= times
+        steps, self.steps = self.steps[start:], self.steps[:start]
+        for _ in range(times):
+            self.add_steps(steps)
 
-    def _make_room(self, steps: int) -> None:
-        if len(self.steps) + steps > MAX_STEPS:
+    def add_steps(self, steps: Sequence[Step]) -> None:
+        self.steps += steps
+        if len(self.steps) > MAX_STEPS:
             raise ModelError(
                 f"{self.graph.name} is too large for a board: by {self.operator} it has more than "
                 f"{MAX_STEPS:,} steps of work. Use a smaller model or input."

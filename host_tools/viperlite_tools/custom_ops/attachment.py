@@ -205,4 +205,4 @@ def _lower(
     scratch = program.scratch(len(layer.scratch))
     state = program.state(f"{op.kind} state", bytes(layer.state)) if layer.state else scratch
     fields = {str(n): value for n, value in enumerate([number, *addresses, scratch, state])}
-    program.steps.append(Step(program.layer, kernel, fields, cycles=0))  # its time is not known
+    program.add_steps([Step(program.layer, kernel, fields, cycles=0)])  # its time is not known

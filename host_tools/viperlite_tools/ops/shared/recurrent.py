@@ -109,7 +109,7 @@ class Product:
     def multiply(self, vector: Address) -> None:
         if vector != self._vector:
             copy_bytes(self._program, self._vector, vector, self._depth)
-        self._program.steps += self._steps
+        self._program.add_steps(self._steps)
 
 
 def fetch_row(
