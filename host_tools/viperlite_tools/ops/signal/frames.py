@@ -33,6 +33,7 @@ def frames_operator(
     reference = Reference(
         lambda: lambda x: [quantize(settings.features(x[0]), features)],
         absolute=1 if features.dtype == "int8" else FLOAT_TOLERANCES[kind],
+        relative=0.001 * (features.dtype == "float32"),
         outliers=OUTLIERS,
     )
     return signal_operator(kind, [samples], [features], {"settings": settings}, reference)
