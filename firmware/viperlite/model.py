@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 
 class Model:
+    # Settings that a front end adds, and that a program may change.
+    stride: int
+    threshold: float
+
     def __init__(
         self,
         name: str,

@@ -1,4 +1,4 @@
-"""The constants that TFLM derives from a model's scales, and its arithmetic for building tables."""
+"""The constants that TFLM derives from a model's scales, and its arithmetic, to build tables."""
 
 from __future__ import annotations
 

@@ -112,7 +112,7 @@ def _place(
         places = _free_places(forbidden, (bottom, top - request.size))
         offsets[request] = offset = min(
             places,
-            key=lambda at: (max(top, at + request.size) - min(bottom, at), direction * at),  # noqa: B023
+            key=lambda at: (max(top, at + request.size) - min(bottom, at), direction * at),
         )
         bottom, top = min(bottom, offset), max(top, offset + request.size)
     return {request: offset - bottom for request, offset in offsets.items()}

@@ -16,9 +16,11 @@ BYTES_CODE = 1  # and a bytearray's
 
 
 @viper
-def _copy_words(dst: ptr32, at: int, src: ptr32, start: int, count: int) -> None:
+def _copy_words(dst: Any, at: int, src: Any, start: int, count: int) -> None:
+    to = ptr32(dst)
+    of = ptr32(src)
     for index in range(count):
-        dst[at + index] = src[start + index]
+        to[at + index] = of[start + index]
 
 
 @viper

@@ -96,8 +96,10 @@ def compile_source(stem: str, source: str, target: Target) -> Module:
         source_file, mpy_file = Path(folder, "source.py"), Path(folder, "source.mpy")
         source_file.write_text(source, encoding="utf-8")
         arguments = (f"-march={target.arch}", "-s", f"{stem}.py", "-o", mpy_file, source_file)
-        compiler = mpy_cross.run(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        complaint = compiler.communicate()[0].decode(errors="replace").strip()
+        compiler = mpy_cross.run(
+            *arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        )
+        complaint = compiler.communicate()[0].strip()
         if compiler.returncode or complaint:
             complaint = complaint.replace(str(source_file), f"{stem}.py")
             raise UsageError(f"mpy-cross cannot compile {stem} for {target.arch}:\n{complaint}")

@@ -17,7 +17,8 @@ def multiplier_matches(op: Operator) -> str | None:
     x, weights = op.inputs[:2]
     count = x.shape[3] * op.options["depth_multiplier"]
     if (weights.shape[0], weights.shape[3], op.output.shape[3]) != (1, count, count):
-        return f"weights {weights} take {x} to {op.output}, with a multiplier of {count // x.shape[3]}"
+        multiplier = op.options["depth_multiplier"]
+        return f"weights {weights} take {x} to {op.output}, with a multiplier of {multiplier}"
     return None
 
 

@@ -227,7 +227,7 @@ def called_from_viper(function: Callable[[Thumb, Any], None]) -> Callable[[int],
 
 
 def assemble(run: Callable[..., None], record: type[Record], parameters: dict[str, Any]) -> str:
-    """The source of an `asm_thumb` function. To `run`, each field of its record is a stack slot."""
+    """The source of an `asm_thumb` function. To `run`, the record's fields are stack slots."""
     fields = record.fields()
     a = Thumb(slots=len(fields))
     run(a, SimpleNamespace(**{name: slot for slot, name in enumerate(fields)}), **parameters)
