@@ -109,7 +109,7 @@ class Export:
             "raw_sample_count": self.window,
             "raw_samples_per_frame": len(self.axes),
             "frequency": self.rate,
-            "interval_ms": 1000 / self.rate if self.rate else 1,
+            "interval_ms": 1000 / self.rate if self.rate else int(self.year > 2020),
             "compiled": int(self.form == "eon"),
         }
         return fields | self.impulse

@@ -2,7 +2,9 @@
 
 import json
 import random
+import re
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -73,6 +75,32 @@ def test_a_folder_and_a_zip_may_hold_the_export_at_any_depth(tmp_path, prefix):
     graphs.append(read_model_bytes(zipped(files, prefix), "my.project.zip"))
     assert [kinds(graph) for graph in graphs] == [kinds(read(motion()))] * 3
     assert graphs[0].name == graphs[2].name == "my.project"
+
+
+def test_an_export_may_be_unpacked_inside_its_sdk(tmp_path):
+    motion().write(tmp_path / "edge-impulse-sdk")
+    assert kinds(read_model(tmp_path)) == kinds(read(motion()))
+
+
+def test_an_early_picture_has_no_sample_rate():
+    export = replace(image_export(dense_network(64), 8, 8, "Grayscale"), year=2020)
+    assert kinds(read(export))[0] == "IMAGE_PIXELS"
+
+
+def test_an_early_flatten_block_has_four_statistics():
+    files = Export([Dsp("flatten", 12)], 2020).files()
+    later = rb"\n.* (stdev|skewness|kurtosis)\b.*"
+    files = {name: re.sub(later, b"", text) for name, text in files.items()}
+    block = read_model_bytes(zipped(files), "mine.zip").operators[0]
+    assert block.options["statistics"] == ("average", "minimum", "maximum", "rms")
+
+
+def test_an_early_table_of_blocks_names_its_rows():
+    files, name = Export([Dsp("flatten", 21)], 2020).files(), "model-parameters/model_variables.h"
+    named = rb"row = \2; ei_model_dsp_t \1 = { row };"
+    files[name], count = re.subn(rb"(ei_dsp_blocks\[\]) = \{ (.*) \};", named, files[name])
+    assert count == 1
+    assert kinds(read_model_bytes(zipped(files), "mine.zip"))[0] == "FLATTEN_STATISTICS"
 
 
 def test_of_two_networks_the_one_that_the_headers_include_counts():

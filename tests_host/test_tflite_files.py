@@ -11,7 +11,7 @@ from tests_host.graphs import chain, constant, operator, single, tensor
 from tests_host.networks import accumulator, conv_net, describe
 from viperlite_tools import limits, tflite_writer
 from viperlite_tools.errors import ModelError
-from viperlite_tools.graph import Quantization
+from viperlite_tools.graph import Graph, Operator, Quantization
 from viperlite_tools.importers import BUILT_IN_MODEL, flatbuffer, read_model, read_model_bytes
 from viperlite_tools.importers.source import Source
 from viperlite_tools.tflite_schema import default_options
@@ -166,6 +166,13 @@ def test_a_contradictory_file_is_refused(rewrite, table, change, message):
     rewrite(table, lambda *_: change)
     with pytest.raises(ModelError, match=message):
         reread(graph)
+
+
+def test_a_model_from_vela_is_refused_as_such():
+    x, scratch, y = (tensor((1, 4), scale=0.5) for _ in range(3))
+    op = Operator("ethos-u", [scratch, x], [y], custom_options=b"")
+    with pytest.raises(ModelError, match=r"Ethos-U.*before Vela"):
+        reread(Graph("vela", [x], [y], [op]))
 
 
 def test_sparse_weights_are_refused(rewrite):

@@ -19,12 +19,7 @@ _LOOPS = (
     "Control flow does not run on a board. Export recurrent layers with unroll=True or as a fused "
     "LSTM, with a batch size of 1."
 )
-_ADVICE = {
-    "WHILE": _LOOPS,
-    "IF": _LOOPS,
-    "ethos-u": "It was compiled by Vela for an Ethos-U. Use the model from before that step.",
-    "ETHOSU": "It was compiled for an Ethos-U. Export it again as a plain C++ library.",
-}
+_ADVICE = {"WHILE": _LOOPS, "IF": _LOOPS}
 
 
 def lowering_for(op: Operator) -> Lowering | None:
@@ -72,7 +67,7 @@ def _problem(op: Operator) -> Problem | None:
         legacy = op.inputs and op.inputs[0].dtype == "uint8"
         finding = f"its types are {signature_of(op)}" + " (a legacy uint8 model)" * bool(legacy)
         return Problem(op, finding, f"The types are {', or '.join(known)}.", _REEXPORT)
-    if op.custom_options is not None and op.kind not in _ADVICE:
+    if op.custom_options is not None:
         fix = (
             "Register it in a Python file, and pass that with --ops: see docs/custom-operators.md."
         )

@@ -68,7 +68,7 @@ def _refuse_foreign(source: Source, code: CSource, kinds: list[str]) -> None:
     if custom := sorted(set(kinds) - set(schema.KINDS.values())):
         raise ModelError(
             f"{name} has operators that are not TFLite's own ({', '.join(custom)}): "
-            "export it without the EON compiler"
+            "export it without the EON compiler, and give their kernels with --ops"
         )
     bounds = code.value("tflNodes_subgraph_index") if "tflNodes_subgraph_index" in code else []
     if isinstance(bounds, list) and len(bounds) > 2:

@@ -104,6 +104,11 @@ class _Subgraph:
     def _operator(self, index: int) -> Operator:
         table = self.table.Operators(index)
         kind, is_custom = self.file.kind(table.OpcodeIndex())
+        if kind == "ethos-u":  # its scratch tensors would otherwise be reported as damage
+            raise ModelError(
+                "the model is compiled for an Arm Ethos-U accelerator: give the one from before "
+                'Vela, or in Edge Impulse Studio deploy it as the plain "C++ library"'
+            )
         inputs = schema.vector(table, "Inputs")
         op = Operator(
             kind,

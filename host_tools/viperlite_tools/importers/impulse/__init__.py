@@ -146,7 +146,8 @@ class _Impulse:
     def _add(self, of: BlockParameters, samples: Tensor, network_input: Tensor | None) -> Tensor:
         if network_input and network_input.size != of.size:
             raise Malformed(f"it has {of.size} features for the network's input {network_input}")
-        export, rate = self._parameters.export, self._parameters.rate
+        export = self._parameters.export
+        rate = 0 if of.kind == "image" else self._parameters.rate  # early pictures have none
         block = Block(export, of.kind, of.settings, samples, of.axes, rate, of.size, network_input)
         check_shape(block.features())
         self._before += block_types()[of.kind].build(block)

@@ -77,7 +77,7 @@ def _in_folder(root: Path) -> Iterator[_Entry]:
     for count, (folder, children, names) in enumerate(os.walk(root)):
         if count == limits.MAX_FOLDERS:
             raise ModelError(f"{root} has over {count:,} folders. Give the export's own folder")
-        children[:] = [name for name in children if not name.startswith((".", "edge-impulse-sdk"))]
+        children[:] = [name for name in children if not name.startswith(".")]
         for file in (Path(folder, name) for name in sorted(names)):
             path = PurePosixPath(file.relative_to(root).as_posix())
             if _matters(path) and file.is_file():

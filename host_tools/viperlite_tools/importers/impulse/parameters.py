@@ -85,7 +85,12 @@ class Parameters:
 
     @property
     def blocks(self) -> list[BlockParameters]:
-        rows = [row for table in self._values("ei_model_dsp_t") for row in table]
+        rows = [
+            self._code.value(row) if isinstance(row, Name) else row
+            for table in self._values("ei_model_dsp_t")
+            if not any(isinstance(cell, int) for cell in table)  # a row that the table names
+            for row in table
+        ]
         if not rows:
             raise Malformed("it has no table of processing blocks")
         return [self._block(list(row.values()) if isinstance(row, dict) else row) for row in rows]

@@ -12,7 +12,7 @@ def operators(b: Block) -> list[Operator]:
         raise b.refuse("its moving average is not supported. Set it to 0, and train again")
     if (window := b.samples.shape[0]) > MAX_SAMPLES:
         raise b.refuse(f"its window has {window:,} samples, and the limit is {MAX_SAMPLES:,}")
-    chosen = tuple(name for name in STATISTICS if b.settings[name])
+    chosen = tuple(name for name in STATISTICS if b.settings.get(name))  # early exports have four
     b.check_size(len(chosen) * len(b.axes))
     scale = float(b.settings["scale_axes"])
     return [flatten_operator(b.samples, b.features(), b.axes, scale, chosen)]
