@@ -70,6 +70,14 @@ def test_spectrogram_is_the_published_one(board, tmp_path, shared):
     np.testing.assert_allclose(features, expected, atol=vector["atol"])
 
 
+@pytest.mark.boards("local", "emulated-pico2")
+def test_a_quiet_frame_that_sums_to_zero_has_no_power_in_its_first_filter(board, tmp_path):
+    window = np.random.default_rng(0).integers(-5, 6, (2400, 1), np.int16)
+    window[639] = window[895]  # pre-emphasis then subtracts the same sum
+    window[700] -= window[640:896].sum()
+    board.load(CASES["mfcc4"].graph(tmp_path)).assert_matches_tflm(window)
+
+
 @pytest.mark.boards("emulated-pico2")
 @pytest.mark.parametrize("name", ["mfcc2", "spectrogram4"])
 def test_assembler_gives_what_viper_does(board, tmp_path, name):
@@ -129,7 +137,7 @@ def test_a_sound_file_gives_a_label_for_each_window(board, tmp_path, capsys):
     export = CASES["mfe4"].export().write(tmp_path / "export")
     sound = write_wav(tmp_path / "vowel.wav", signals(3000)["vowel"])
     for command in ("run", "verify"):
-        assert main([command, str(export), str(sound), "--port", "local"]) == 0
+        assert main([command, str(export), str(sound), "--port", f"local:{tmp_path}/board"]) == 0
     first, second, verdict, *_ = capsys.readouterr().out.splitlines()
     assert "at 0.000 s: " in first and "at 0.03" in second
     assert "OK: 3 layers match TFLite Micro on 2 rows" in verdict

@@ -1,10 +1,10 @@
-"""The arithmetic of a real FFT with a wide range.
+"""An FFT with a wide range.
 
 Weak bins count as much as strong ones once their logarithm is taken, so points have 29 bits and
 twiddles 28, where TFLM's audio FFT has 15 of each. Each stage halves its results.
 """
 
-from viperlite.language import Address, Lent, Record, inline, int32, ptr32
+from viperlite.language import Address, Lent, Record, inline, int32, ptr16, ptr32, unroll
 
 TOP_BIT = 29  # each part of a point starts within +-2**29
 SPLIT = 14  # a product is made of pieces that are cut at this bit
@@ -17,7 +17,45 @@ TWIDDLE_BYTES = 8  # four halfwords: a cosine's high and low piece, then a sine'
 class Transform(Record):
     points: Address
     points_bytes: int
-    twiddles: Address  # of the first quarter turn, in steps of one bin of the real FFT
+    twiddles: Address  # of the first quarter turn, one for each bin
+
+
+@inline
+def take_stages(
+    p: Transform, a: Lent[ptr32], b: Lent[ptr32], stages: int, span: int, turn: int
+) -> None:
+    """Radix 2, in place, on points in the order of their reversed indices.
+
+    In the first stage, a butterfly's points are `span` bytes apart, and twiddles `turn` bytes.
+    """
+    end = p.points + p.points_bytes
+    for _ in range(stages):
+        twiddle = ptr16(p.twiddles)
+        offset = 0
+        while offset << 1 < span:
+            cosine_high = twiddle[0]
+            cosine_low = twiddle[1]
+            sine_high = twiddle[2]
+            sine_low = twiddle[3]
+            # The second half of a group has the same twiddles, and a quarter turn more.
+            for quarter in unroll(2):
+                if not quarter or span > POINT_BYTES:
+                    a = ptr32(p.points + offset + (span >> 1 if quarter else 0))
+                    while end - int(a) > 0:
+                        b = ptr32(int(a) + span)
+                        real = int32(b[0])
+                        imaginary = int32(b[1])
+                        if offset:
+                            rotate(real, imaginary, cosine_high, cosine_low, sine_high, sine_low)
+                        if quarter:
+                            butterfly(a, b, imaginary, 0 - real)
+                        else:
+                            butterfly(a, b, real, imaginary)
+                        a = ptr32(int(b) + span)
+            twiddle = ptr16(int(twiddle) + turn)
+            offset += POINT_BYTES
+        span <<= 1
+        turn >>= 1
 
 
 @inline

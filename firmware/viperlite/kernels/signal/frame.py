@@ -9,8 +9,7 @@ from viperlite.kernels.signal.wave import times_q30
 from viperlite.language import Address, Record, inline, ptr8, ptr32
 
 POINT = 20
-SAMPLE_BITS = 28  # which leaves one for pre-emphasis, below the FFT's limit
-PCM_SHIFT = SAMPLE_BITS - 15
+SAMPLE_BITS = 28  # of a float as an integer, which leaves one for pre-emphasis
 
 ROW = 0  # the number of the frame
 LARGEST = 1  # the exponent field of the window's largest float

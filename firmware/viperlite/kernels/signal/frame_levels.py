@@ -15,7 +15,7 @@ class Levels(Record):
     levels: Address
     count: int
     bands: Address  # halfwords: for each its first bin, its number of bins, and their weights
-    logarithms: Address  # of 1 to 2, in 2**TABLE_BITS steps
+    logarithms: Address  # of 1 to 2, in 2**TABLE_BITS steps, plus that of a factor for all powers
     of_zero: int  # the level of no power
 
 

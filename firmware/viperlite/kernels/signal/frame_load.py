@@ -5,7 +5,6 @@ from viperlite.kernels.signal.fft import TOP_BIT
 from viperlite.kernels.signal.frame import (
     FRAME_EXPONENT,
     LARGEST,
-    PCM_SHIFT,
     ROW,
     SAMPLE_BITS,
     WINDOW_EXPONENT,
@@ -22,7 +21,8 @@ class Load(Window):
     length: int
     hop_bytes: int
     delay_bytes: int  # back to the sample that pre-emphasis subtracts, round the window's end
-    emphasis: int  # in Q30
+    emphasis: int  # the weight of that sample: in Q30 for floats, and over `unit` for PCM
+    unit: int
 
 
 @viper
@@ -34,8 +34,8 @@ def run(src: ptr16, *, floats: bool, emphasised: bool) -> None:
     places = ptr16(p.places)
     largest = status[LARGEST]
     step = p.sample_bytes
-    high = p.emphasis >> 15
-    low = p.emphasis & 0x7FFF
+    emphasis = p.emphasis
+    unit = p.unit
     row = int32(status[ROW]) + 1
     status[ROW] = row
 
@@ -49,14 +49,14 @@ def run(src: ptr16, *, floats: bool, emphasised: bool) -> None:
         if floats:
             value = aligned(ptr32(src)[0], largest)
         else:
-            value = int16(src[0]) << PCM_SHIFT
+            value = int16(src[0])
         if emphasised:
             if floats:
-                value -= times_q30(aligned(ptr32(earlier)[0], largest), high, low)
+                sample = aligned(ptr32(earlier)[0], largest)
+                value -= times_q30(sample, emphasis >> 15, emphasis & 0x7FFF)
             else:
-                sample = int16(ptr16(earlier)[0])
-                sample = (sample * low >> 15) + sample * high + (1 << 14 - PCM_SHIFT)
-                value -= sample >> 15 - PCM_SHIFT
+                value *= unit
+                value -= int16(ptr16(earlier)[0]) * emphasis
             earlier += step
             if earlier == end:
                 earlier = p.samples

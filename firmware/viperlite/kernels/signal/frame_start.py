@@ -3,7 +3,6 @@
 from viperlite.kernels.float32.softfloat import BIAS, ONE, absolute, exponent_field
 from viperlite.kernels.signal.frame import (
     LARGEST,
-    PCM_SHIFT,
     ROW,
     SAMPLE_BITS,
     WINDOW_EXPONENT,
@@ -39,5 +38,5 @@ def run(src: ptr32, *, floats: bool) -> None:
             if sample * sample > 1:
                 exponent = p.exponent
             src = ptr32(int(src) + p.sample_bytes)
-        status[WINDOW_EXPONENT] = exponent - PCM_SHIFT
+        status[WINDOW_EXPONENT] = exponent
     status[ROW] = -1

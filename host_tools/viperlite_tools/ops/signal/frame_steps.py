@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from viperlite.kernels.signal.frame_levels import TABLE_BITS, WEIGHT_BITS
 from viperlite_tools.build import Kernel, kernel
 from viperlite_tools.graph import Tensor
 from viperlite_tools.ops.signal.frames_reference import NO_BAND_POWER, NO_BIN_POWER, Frames
+from viperlite_tools.ops.signal.waves import twiddles
 from viperlite_tools.program import Address, Program, slices
+
+MAX_UNIT = 1 << fft.TOP_BIT - 16
 
 
 class _Costs(NamedTuple):
@@ -28,8 +32,8 @@ class _Costs(NamedTuple):
     logarithm: int
 
 
-_VIPER = _Costs((110, 190, 50), 140, 350, 425, 315, 160, 265)
-_THUMB = _Costs((18, 35, 5), 30, 78, 115, 50, 32, 60)
+_VIPER = _Costs((110, 175, 50), 140, 350, 425, 315, 160, 265)
+_THUMB = _Costs((18, 31, 5), 30, 78, 115, 50, 32, 60)
 _FLOATS = (200, 450, 50)
 
 
@@ -46,6 +50,9 @@ class FrameSteps:
         self._costs = _THUMB if program.target.thumb else _VIPER
         self._points = program.scratch(fft.POINT_BYTES * frames.bins, "spectrum")
         self._floats = samples.dtype == "float32"
+        # PCM is pre-emphasised in whole numbers, so that what cancels in a quiet frame gives zero.
+        ratio = Fraction(frames.emphasis).limit_denominator(MAX_UNIT).as_integer_ratio()
+        self._emphasis, self._unit = (round(frames.emphasis * 2**30), 1) if self._floats else ratio
         self._sample_count, axes = samples.shape
         self._sample_bytes = samples.nbytes // self._sample_count
         self._window = {
@@ -96,7 +103,8 @@ class FrameSteps:
             length=frames.fft_length,
             hop_bytes=frames.hop * self._sample_bytes,
             delay_bytes=frames.delay % self._sample_count * self._sample_bytes,
-            emphasis=round(frames.emphasis * 2**30),
+            emphasis=self._emphasis,
+            unit=self._unit,
             **self._window,
         )
 
@@ -106,7 +114,7 @@ class FrameSteps:
         transform = {
             "points": self._points,
             "points_bytes": fft.POINT_BYTES * count,
-            "twiddles": _twiddles(2 * count),
+            "twiddles": twiddles(2 * count),
         }
         plain, rotating = self._costs.butterfly, self._costs.rotating_butterfly
         for stages in slices(int(math.log2(count)), rotating * count // 2):
@@ -125,7 +133,7 @@ class FrameSteps:
 
     def _take_logarithms(self, filters: np.ndarray | None) -> Address:
         count = self._frames.bins if filters is None else len(filters)
-        weights = 0 if filters is None else np.count_nonzero(filters) + count
+        weights = 0 if filters is None else int(np.count_nonzero(filters)) + count
         levels = self._program.scratch(4 * count, "levels")
         steps = np.linspace(1, 2, 2**TABLE_BITS + 1)
         self._program.step(
@@ -135,7 +143,7 @@ class FrameSteps:
             levels=levels,
             count=count,
             bands=self._points if filters is None else _bands(filters),
-            logarithms=np.array([level(each) for each in steps], "<i4"),
+            logarithms=np.array([level(each / self._unit**2) for each in steps], "<i4"),
             of_zero=level(NO_BIN_POWER if filters is None else NO_BAND_POWER),
         )
         return levels
@@ -147,12 +155,6 @@ def _places(length: int) -> np.ndarray:
     while len(points) < length // 2:
         points = np.concatenate([2 * points, 2 * points + 1])
     return np.stack([2 * points, 2 * points + 1], axis=-1)
-
-
-def _twiddles(length: int) -> np.ndarray:
-    angles = 2 * np.pi * np.arange(length // 4) / length
-    scaled = np.round(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 4**fft.SPLIT)
-    return np.stack(np.divmod(scaled, 2**fft.SPLIT), axis=-1).astype("<u2")
 
 
 def _bands(filters: np.ndarray) -> np.ndarray:

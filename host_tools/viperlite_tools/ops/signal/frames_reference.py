@@ -13,6 +13,7 @@ import scipy
 FULL_SCALE_DB = 12  # the level that gives a feature of 1
 NO_BAND_POWER = 1e-10  # what stands in for a power of zero, in a filter and in a bin
 NO_BIN_POWER = 1e-30
+ROUNDING = 1e-26  # a power below this share of its frame's largest is a zero that was rounded
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Frames:
         wave *= 2.0 ** (self.exponent if abs(wave).max() > 1 else self.unit_exponent)
         wave -= self.emphasis * np.roll(wave, self.delay)
         frames = np.lib.stride_tricks.sliding_window_view(wave, self.length)[:: self.hop]
-        return abs(np.fft.rfft(frames[: self.count], self.fft_length)) ** 2 / self.fft_length
+        powers = abs(np.fft.rfft(frames[: self.count], self.fft_length)) ** 2 / self.fft_length
+        return np.where(powers > ROUNDING * powers.max(axis=1, keepdims=True), powers, 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # which loads its slow submodules only when they are used
 
+from viperlite.kernels.signal.fft import POINT_BYTES, SPLIT
 from viperlite.kernels.signal.wave import HEADER_WORDS, TOP_BIT
 from viperlite_tools.build import kernel
 from viperlite_tools.ops.float32.words import bits
@@ -95,8 +96,6 @@ class Wave:
         has two words for each point.
         """
         count, hop = (self.count, hop) if hop else (min(self.count, length), length)
-        cosines = np.cos(np.pi * np.arange(length // 4 + 1) / (length // 2))
-        table = np.round(cosines * 2**30).astype("<i4")
         stages = length.bit_length() - 1
         cycles = length * (450 + stages * (300 if stages > 4 else 200))
         for pairs in slices(math.ceil(count / hop / 2), cycles):
@@ -105,15 +104,23 @@ class Wave:
                 cycles=len(pairs) * cycles + 400 * length,
                 wave=self.address,
                 count=count,
-                work=work,
+                points=work,
+                points_bytes=POINT_BYTES * length,
                 powers=powers,
-                cosines=table,
+                twiddles=twiddles(length),
                 stages=stages,
                 hop=hop,
                 start=2 * hop * pairs.start,
                 stop=2 * hop * pairs.stop,
                 factor=bits(factor * self.gain**2),
             )
+
+
+def twiddles(length: int) -> np.ndarray:
+    """The table of kernels/signal/fft.py, for a spectrum of this length."""
+    angles = 2 * np.pi * np.arange(length // 4) / length
+    scaled = np.round(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 4**SPLIT)
+    return np.stack(np.divmod(scaled, 2**SPLIT), axis=-1).astype("<u2")
 
 
 def gather(

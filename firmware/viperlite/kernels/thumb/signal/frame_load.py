@@ -1,12 +1,12 @@
 """kernels/signal/frame_load.py in assembler, for PCM."""
 
 from viperlite.kernels.signal.fft import TOP_BIT
-from viperlite.kernels.signal.frame import FRAME_EXPONENT, PCM_SHIFT, ROW, WINDOW_EXPONENT
+from viperlite.kernels.signal.frame import FRAME_EXPONENT, ROW, WINDOW_EXPONENT
 from viperlite.kernels.signal.frame_load import Load
 from viperlite.kernels.thumb.assembler import HIGH, LOW, Thumb
 
 src, earlier, place, points, value, taken, size, term = LOW
-high, low, step, end, last_place, _ = HIGH
+emphasis, unit, step, end, last_place, _ = HIGH
 
 
 def run(a: Thumb, p: Load, *, floats: bool, emphasised: bool) -> None:
@@ -16,14 +16,11 @@ def run(a: Thumb, p: Load, *, floats: bool, emphasised: bool) -> None:
     a.load(place, p.places)
     a.mov(size, 0)
     with a.repeat_while("ne"):
-        if emphasised:
-            take_earlier(a, p)
         a.ldrh(value, src)
+        a.sxth(value, value)
         a.add(src, step)
-        a.lsls(value, value, 16)
-        a.asrs(value, value, 16 - PCM_SHIFT)
         if emphasised:
-            a.subs(value, value, taken)
+            emphasise(a, p)
         put(a)
         a.asrs(term, value, 31)
         a.eors(term, value)
@@ -57,14 +54,9 @@ def find_frame(a: Thumb, p: Load) -> None:
         a.add(offset, term)
     a.mov(end, taken)
 
-    a.load(term, p.sample_bytes)
-    a.mov(step, term)
-    a.load(term, p.emphasis)
-    a.asrs(value, term, 15)
-    a.mov(high, value)
-    a.lsls(term, term, 17)
-    a.lsrs(term, term, 17)
-    a.mov(low, term)
+    for register, field in ((step, p.sample_bytes), (emphasis, p.emphasis), (unit, p.unit)):
+        a.load(term, field)
+        a.mov(register, term)
     a.load(term, p.count)
     a.load(value, p.places)
     a.add(value, term)
@@ -72,16 +64,13 @@ def find_frame(a: Thumb, p: Load) -> None:
     a.mov(last_place, value)
 
 
-def take_earlier(a: Thumb, p: Load) -> None:
-    a.ldrh(value, earlier)
-    a.sxth(value, value)
-    for product, piece in ((term, low), (taken, high)):
-        a.mov(product, piece)
-        a.muls(product, value)
-    a.asrs(term, term, 15)
-    a.add(taken, term)
-    a.adds(taken, 1 << 14 - PCM_SHIFT)
-    a.asrs(taken, taken, 15 - PCM_SHIFT)
+def emphasise(a: Thumb, p: Load) -> None:
+    a.ldrh(taken, earlier)
+    a.sxth(taken, taken)
+    for sample, weight in ((value, unit), (taken, emphasis)):
+        a.mov(term, weight)
+        a.muls(sample, term)
+    a.subs(value, value, taken)
     a.add(earlier, step)
     a.cmp(earlier, end)
     with a.when("eq"):

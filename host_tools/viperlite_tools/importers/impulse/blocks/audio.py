@@ -105,7 +105,8 @@ def _mel_filters(b: Block, frames: Frames) -> np.ndarray:
     low, high = b.settings["low_frequency"], b.settings["high_frequency"] or b.rate / 2
     if not 0 <= low < high <= b.rate / 2:
         raise b.refuse(f"its band, {low:g} to {high:g} Hz, is not within 0 to {b.rate / 2:g} Hz")
-    mels = np.linspace(*(1127 * np.log(1 + np.array([low, high]) / 700)), count + 2)
+    lowest, highest = 1127 * np.log(1 + np.array([low, high]) / 700)
+    mels = np.linspace(lowest, highest, count + 2)
     hertz = 700 * (np.exp(mels / 1127) - 1)
     hertz[-1] -= 0.001
     # Before version 4 the filters land at half the frequencies that they are meant for.
