@@ -6,6 +6,7 @@ import pytest
 from tests_host import layers
 from tests_host.graphs import chain, constant, operator, tensor
 from tests_host.layers import activation, extreme_inputs, side_by_side, weighted
+from viperlite_tools.tflite_writer import write_tflite
 
 THUMB_BOARDS = ("emulated-pico", "emulated-pico2", "attached")
 
@@ -117,3 +118,12 @@ def test_padding_is_absorbed_by_a_convolution(board):
     model = board.load(chain(pad, *readers, outputs=[op.output for op in readers]))
     assert model.compiled.layers[0].fused
     model.assert_matches_tflm(rows=3)
+
+
+@pytest.mark.boards("local")
+@pytest.mark.parametrize("kind", ["ADD", "MUL"])
+def test_a_constant_of_zeros_may_have_a_scale_of_zero(board, tmp_path, kind):
+    zeros = constant(np.zeros((1, 8), np.int8), scale=0.0)
+    op = operator(kind, [tensor((1, 8), scale=0.1), zeros], tensor((1, 8), scale=0.07))
+    (tmp_path / "zeros.tflite").write_bytes(write_tflite(chain(op)))
+    board.load(tmp_path / "zeros.tflite").assert_matches_tflm(rows=3)

@@ -23,6 +23,16 @@ def mixed_layers():
     return layers.side_by_side(make(rng) for make in makers)
 
 
+@pytest.mark.parametrize(
+    ("kind", "fix"),
+    [("FlexTensorListStack", "unroll=True"), ("FlexErf", "SELECT_TF_OPS"), ("Mine", "--ops")],
+)
+def test_the_fix_for_a_custom_operator_depends_on_its_origin(kind, fix):
+    op = operator(kind, [tensor((4,), "float32")], tensor((4,), "float32"), custom_options=b"")
+    with pytest.raises(ModelError, match=fix):
+        compile_graph(chain(op), PICO)
+
+
 def test_every_problem_is_listed_with_its_layer():
     x, weights = tensor((1, 4), scale=1), constant(np.ones((4, 4), np.int8), scale=1)
 

@@ -121,6 +121,11 @@ def test_c_arrays_in_any_notation(number):
     assert read(c_array(MODEL, number=number)).flatbuffer == MODEL
 
 
+@pytest.mark.parametrize("name", ["wand-int8.tflite", r".\models\wand", "out/2d_cnn"])
+def test_a_c_array_may_be_named_after_its_file(name):
+    assert read(c_array(MODEL, f"const unsigned char {name}[] ALIGNED")).flatbuffer == MODEL
+
+
 def test_two_models_in_one_file_are_ambiguous():
     other = c_array(write_tflite(conv_net()), "char second[]")
     with pytest.raises(ModelError, match=r"holds 2 models \(model_tflite, second\)"):

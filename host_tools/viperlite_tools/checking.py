@@ -19,7 +19,7 @@ _LOOPS = (
     "Control flow does not run on a board. Export recurrent layers with unroll=True or as a fused "
     "LSTM, with a batch size of 1."
 )
-_ADVICE = {"WHILE": _LOOPS, "IF": _LOOPS}
+_BUILTINS = "Replace that layer, and convert without tf.lite.OpsSet.SELECT_TF_OPS."
 
 
 def lowering_for(op: Operator) -> Lowering | None:
@@ -67,10 +67,14 @@ def _problem(op: Operator) -> Problem | None:
         legacy = op.inputs and op.inputs[0].dtype == "uint8"
         finding = f"its types are {signature_of(op)}" + " (a legacy uint8 model)" * bool(legacy)
         return Problem(op, finding, f"The types are {', or '.join(known)}.", _REEXPORT)
+    if op.kind in ("WHILE", "IF") or op.kind.startswith("FlexTensorList"):
+        return Problem(op, "this operator is not supported", "See docs/operators.md.", _LOOPS)
+    if op.kind.startswith("Flex"):
+        return Problem(op, "it needs the whole of TensorFlow", "See docs/operators.md.", _BUILTINS)
     if op.custom_options is not None:
         fix = (
             "Register it in a Python file, and pass that with --ops: see docs/custom-operators.md."
         )
         return Problem(op, "this custom operator is not registered", "It needs a kernel.", fix)
-    fix = _ADVICE.get(op.kind, "Rebuild the model without it, or register your own with --ops.")
+    fix = "Rebuild the model without it, or register your own with --ops."
     return Problem(op, "this operator is not supported", "See docs/operators.md.", fix)

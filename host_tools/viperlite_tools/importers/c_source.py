@@ -25,7 +25,8 @@ _INITIALISER = re.compile(rf'(?:[^;"]++|{_STRING})*+')
 _ITEM = re.compile(rf'((?:[^{{}},"(]++|{_STRING}|\([^(){{}}"]*+\)|\()*+)([{{}},]|\Z)')
 _DESIGNATOR = re.compile(r"\.\s*([A-Za-z_]\w*)\s*=\s*")
 _ATTRIBUTE = re.compile(r"\b\w++\s*+\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|<[^<>]*+>")
-_DECLARATOR = re.compile(r"([\w\s*&:]*[\s*&:])(\w+)\s*(\[[^.]*)?")
+# Scripts name an array after its file, and leave in the dots, dashes and slashes.
+_DECLARATOR = re.compile(r"([\w\s*&:]*[\s*&:])(\w+|[-\w./\\]++(?=\[))\s*(\[[^.]*)?")
 _CAST = re.compile(
     r"\(\s*(?:[\w\s:]++\*[\s*]*|(?:const\s+)?(?:\w+_t|(?:un)?signed[\w\s]*|char|int|float|double)"
     r"\s*(?:\[\w*\]\s*)?)\)|\b\w+_cast\s*<[^<>]*>|\b\w+\s*::|^\s*&|(?<=[(])\s*&"

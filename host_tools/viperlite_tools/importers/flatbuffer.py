@@ -18,6 +18,9 @@ from .source import Source
 
 # The schema package checks no offsets. These are the ways in which it trips over a bad one.
 _BAD_OFFSET = (struct.error, IndexError, TypeError, ValueError, OverflowError)
+# Some converters give a constant of zeros, such as an LSTM's first state, a scale of 0. Any other
+# means the same, and this one is too small to cost a sum precision.
+_SCALE_OF_ZEROS = 2.0**-27
 
 
 def recognise(source: Source) -> bool:
@@ -36,6 +39,10 @@ def _element(parent: Any, field: str, index: int) -> Any:
     if not 0 <= index < count:
         raise Malformed(f"it refers to number {index} of its {count} {field}")
     return getattr(parent, field)(index)
+
+
+def _is_all_zeros(tensor: Tensor) -> bool:
+    return tensor.dtype in ("int8", "int16") and tensor.data is not None and not tensor.data.any()
 
 
 class _File:
@@ -167,13 +174,6 @@ class _Subgraph:
         tensor = Tensor(name, shape, "int8" if is_packed else dtype, index=index)
         tensor.is_variable = bool(table.IsVariable())
         checks.check_shape(tensor)
-        if stored := table.Quantization():
-            scales, zero_points = (
-                schema.vector(stored, "Scale"),
-                schema.vector(stored, "ZeroPoint"),
-            )
-            axis = stored.QuantizedDimension()
-            tensor.quantization = checks.quantization(tensor, scales, zero_points, axis)
 
         # TFLM starts a variable at its zero point, whatever its buffer holds.
         if not tensor.is_variable and dtype not in checks.OPAQUE_TYPES:
@@ -182,6 +182,16 @@ class _Subgraph:
                 tensor.data = self._data(tensor, content, is_packed)
             elif is_packed:
                 raise ModelError(f'tensor "{name}" is int4: convert with int8 activations')
+
+        if stored := table.Quantization():
+            scales, zero_points = (
+                schema.vector(stored, "Scale"),
+                schema.vector(stored, "ZeroPoint"),
+            )
+            if scales == (0,) and _is_all_zeros(tensor):
+                scales, self.file.suits_tflm = (_SCALE_OF_ZEROS,), False
+            axis = stored.QuantizedDimension()
+            tensor.quantization = checks.quantization(tensor, scales, zero_points, axis)
         return tensor
 
     def _data(self, tensor: Tensor, content: memoryview, is_packed: bool) -> np.ndarray:
