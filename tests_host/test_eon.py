@@ -109,6 +109,7 @@ def test_what_cannot_be_read_is_named(old, new, message):
         "const unsigned char g_model[] DATA_ALIGN_ATTRIBUTE",
         'const char* labels[] = {"a;", "//b"};\nconst char name[] = "x";\nconst byte model[]',
         '#if HIMAX\n__attribute__((section(".model")))\n#endif\nconst unsigned char trained[]',
+        '#if RAM\nchar model[] __attribute__((section(".ram"))) = {\n#else\nconst char model[]',
         'extern "C" { namespace a { constexpr std::array<std::uint8_t, 2584> model',
     ],
 )

@@ -168,11 +168,24 @@ def test_a_contradictory_file_is_refused(rewrite, table, change, message):
         reread(graph)
 
 
-def test_a_model_from_vela_is_refused_as_such():
+@pytest.mark.parametrize(("kind", "name"), [("ethos-u", "Ethos-U"), ("edgetpu-custom-op", "TPU")])
+def test_a_model_for_an_accelerator_is_refused_as_such(kind, name):
     x, scratch, y = (tensor((1, 4), scale=0.5) for _ in range(3))
-    op = Operator("ethos-u", [scratch, x], [y], custom_options=b"")
-    with pytest.raises(ModelError, match=r"Ethos-U.*before Vela"):
-        reread(Graph("vela", [x], [y], [op]))
+    op = Operator(kind, [scratch, x], [y], custom_options=b"")
+    with pytest.raises(ModelError, match=f"{name}.*from before"):
+        reread(Graph("compiled", [x], [y], [op]))
+
+
+@pytest.mark.parametrize(("name", "is_kept"), [("OfflineMemoryAllocation", False), ("x", True)])
+def test_tflm_is_not_given_an_offline_memory_plan(rewrite, name, is_kept):
+    def with_metadata(builder, _):
+        entry = tflite_writer.write_table(builder, "Metadata", Name=builder.CreateString(name))
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(entry)
+        return {"Metadata": builder.EndVector()}
+
+    rewrite("Model", with_metadata)
+    assert bool(reread(dense()).flatbuffer) == is_kept
 
 
 def test_sparse_weights_are_refused(rewrite):

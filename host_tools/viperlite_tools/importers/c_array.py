@@ -12,6 +12,8 @@ from .mistakes import not_a_model
 from .source import Source
 
 _ARRAY = re.compile(rb"=[^;={]*+\{")
+# Each branch of an #if can open the same array.
+_OTHER_HEADS = re.compile(r"\A(\s*\{[^={]*+=(?=\s*\{))+")
 _BYTE_TYPES = {"char", "uint8_t", "int8_t", "byte", "array"}
 
 
@@ -34,7 +36,7 @@ def read(source: Source) -> Graph:
 
 
 def _model(code: CSource, array: Declaration) -> bytes | None:
-    values = code.parse(array.initialiser)
+    values = code.parse(_OTHER_HEADS.sub("", array.initialiser))
     if not isinstance(values, list) or values[4:8] != list(schema.IDENTIFIER):
         return None
     for position, value in enumerate(values):

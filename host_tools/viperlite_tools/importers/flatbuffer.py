@@ -21,6 +21,7 @@ _BAD_OFFSET = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 # Some converters give a constant of zeros, such as an LSTM's first state, a scale of 0. Any other
 # means the same, and this one is too small to cost a sum precision.
 _SCALE_OF_ZEROS = 2.0**-27
+_ACCELERATORS = {"ethos-u": "an Arm Ethos-U by Vela", "edgetpu-custom-op": "an Edge TPU"}
 
 
 def recognise(source: Source) -> bool:
@@ -65,8 +66,15 @@ class _File:
 
         graph, *subgraphs = (_Subgraph(self, table).read(name) for table in tables)
         graph.subgraphs = subgraphs
-        graph.flatbuffer = self.content if self.suits_tflm else None
+        graph.flatbuffer = self.content if self.suits_tflm and not self.is_planned() else None
         return graph
+
+    def is_planned(self) -> bool:
+        """Whether the file places its own tensors. TFLM then cannot keep them all for `verify`."""
+        count = self.model.MetadataLength()
+        limits.check("entries of metadata", count, limits.MAX_OPERANDS)
+        names = (self.model.Metadata(index).Name() for index in range(count))
+        return b"OfflineMemoryAllocation" in names
 
     def kind(self, index: int) -> tuple[str, bool]:
         """The name of an operator code, and whether it is a custom one."""
@@ -111,10 +119,10 @@ class _Subgraph:
     def _operator(self, index: int) -> Operator:
         table = self.table.Operators(index)
         kind, is_custom = self.file.kind(table.OpcodeIndex())
-        if kind == "ethos-u":  # its scratch tensors would otherwise be reported as damage
+        if kind in _ACCELERATORS:  # here, as its scratch tensors would be reported as damage
             raise ModelError(
-                "the model is compiled for an Arm Ethos-U accelerator: give the one from before "
-                'Vela, or in Edge Impulse Studio deploy it as the plain "C++ library"'
+                f"the model is compiled for {_ACCELERATORS[kind]}: give the one from before that "
+                'step, or in Edge Impulse Studio deploy it as the plain "C++ library"'
             )
         inputs = schema.vector(table, "Inputs")
         op = Operator(
