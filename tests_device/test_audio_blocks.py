@@ -78,6 +78,15 @@ def test_a_quiet_frame_that_sums_to_zero_has_no_power_in_its_first_filter(board,
     board.load(CASES["mfcc4"].graph(tmp_path)).assert_matches_tflm(window)
 
 
+@pytest.mark.boards("local", "emulated-pico2")
+def test_a_filter_with_no_bins_has_no_power(board, tmp_path):
+    case = Case("mfe", 3, 7 * 64, {"num_filters": 64, "noise_floor_db": -200}, dtype="float32")
+    model, window = board.load(case.graph(tmp_path)), case.windows()["noise"]
+    first_filter = features_of(model, window).reshape(7, 64)[:, 0]
+    np.testing.assert_allclose(first_filter, (200 - 100) / (200 + 12), atol=1 / 256)  # -100 dB
+    model.assert_matches_tflm(window)
+
+
 @pytest.mark.boards("emulated-pico2")
 @pytest.mark.parametrize("name", ["mfcc2", "spectrogram4"])
 def test_assembler_gives_what_viper_does(board, tmp_path, name):

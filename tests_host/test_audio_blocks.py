@@ -41,7 +41,6 @@ def test_other_versions_are_refused_by_name(tmp_path, name, version):
         ("mfe3", {"frame_stride": 1e-5}, "holds 2,081 frames"),
         ("mfe3", {"frame_stride": 0.01}, "gives 280 features, and claims 140"),
         ("mfe3", {"num_filters": 1}, "has 1 filters"),
-        ("mfe3", {"num_filters": 128}, "fewer filters or a longer FFT"),
         ("mfe3", {"high_frequency": 9000}, "300 to 9000 Hz, is not within 0 to 8000 Hz"),
         ("mfe3", {"noise_floor_db": 12}, "noise floor is 12 dB"),
         ("mfcc4", {"win_size": 100}, "window is 100, not an odd number"),

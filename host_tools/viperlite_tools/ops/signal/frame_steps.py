@@ -160,6 +160,6 @@ def _places(length: int) -> np.ndarray:
 def _bands(filters: np.ndarray) -> np.ndarray:
     table = []
     for weights in filters:
-        used = np.flatnonzero(weights)
+        used = np.flatnonzero(weights) if weights.any() else [0]  # the kernels read one at least
         table += [used[0], len(used), *np.round(weights[used] * 2**WEIGHT_BITS)]
     return np.array(table, "<u2")

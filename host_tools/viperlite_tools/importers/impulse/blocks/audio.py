@@ -116,8 +116,7 @@ def _mel_filters(b: Block, frames: Frames) -> np.ndarray:
     for weights, left, peak, right in zip(
         filters, corners, corners[1:], corners[2:], strict=False
     ):
-        if left >= right:
-            raise b.refuse("one of its filters has no bins. Use fewer filters or a longer FFT")
-        weights[left : peak + 1] = np.linspace(0, 1, peak - left + 1)
-        weights[peak : right + 1] = np.linspace(1, 0, right - peak + 1)
+        if left < right:  # until August 2023, Studio trained with filters that have no bins
+            weights[left : peak + 1] = np.linspace(0, 1, peak - left + 1)
+            weights[peak : right + 1] = np.linspace(1, 0, right - peak + 1)
     return filters
