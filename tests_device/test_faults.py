@@ -1,6 +1,5 @@
 """The link under faults. A model that sums its inputs shows any run that is lost or repeated."""
 
-import dataclasses
 import random
 import signal
 import struct
@@ -290,8 +289,7 @@ def test_a_layer_gets_time_by_its_size(impatient, monkeypatch):
 def test_a_users_own_layer_may_be_slow_and_can_be_interrupted(impatient):
     with through_relay() as (relay, board):
         compiled = compiled_for(board, dense())
-        compiled.layers[0].operator.custom_options = b""
-        compiled.layers[0] = dataclasses.replace(compiled.layers[0], pico_cycles=0)
+        compiled.layers[0].operator.lowering = "the user's"
         with board.run(compiled) as run:
             slow_down(board, 2)
             assert run.invoke([bytes(8)])[0]
@@ -317,7 +315,10 @@ def stop_a_host(port, how, root):
         assert host.stdout.readline() == b"running\n"
         time.sleep(0.05)
         host.send_signal(how)
-        host.wait(timeout=20)
+        try:
+            host.wait(timeout=20)
+        finally:
+            host.kill()
 
 
 def test_ctrl_c_on_the_host_leaves_a_clean_board(pytestconfig):
