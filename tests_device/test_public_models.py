@@ -65,7 +65,7 @@ def test_other_models(board, shared, name):
 
 
 def test_an_eon_file_on_200_inputs(board, shared):
-    model = board.load(shared / "seeds/trained_model_compiled.cpp")
+    model = board.load(next(shared.glob("*/trained_model_compiled.cpp")))
     inputs = np.random.default_rng(0).integers(-128, 128, (200, 1, 33), np.int8)
     model.assert_matches_tflm(inputs, raw=True)
 

@@ -31,7 +31,7 @@ def read(text):
 
 
 def test_the_published_export_is_the_built_in_model(shared):
-    graph = read_model(shared / "seeds" / "trained_model_compiled.cpp")
+    graph = read_model(next(shared.glob("*/trained_model_compiled.cpp")))
     assert describe(graph) == describe(read_model(BUILT_IN_MODEL))
 
 
