@@ -1,7 +1,8 @@
 """Places buffers in the arena. It sees only sizes, lifetimes and who may overwrite whom.
 
 Buffers are placed one at a time, each where it widens the arena least; the arena may grow
-downwards as well as up. No single order suits every graph, so a few are tried.
+downwards as well as up. No single order suits every graph, so a few are tried. The work
+grows with the pairs of buffers that are alive together, not with the graph's depth squared.
 
 An output may overlap an input that dies in the same layer, provided that it starts `lead` bytes
 or more below it: its writes then never catch up with the reads.
@@ -11,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 ALIGNMENT = 4
 
@@ -21,7 +23,7 @@ class Request:
     first: int  # the first and last layers that use it
     last: int
 
-    @property
+    @cached_property
     def size(self) -> int:
         return aligned(self.nbytes)
 
@@ -96,7 +98,8 @@ def _place(
     """`direction` settles ties: 1 for the lowest place, -1 for the highest."""
 
     def clearance(lower: Request, upper: Request) -> int:
-        return min(lower.size, aligned(leads.get((lower, upper), lower.size)))
+        lead = leads.get((lower, upper))
+        return lower.size if lead is None else min(lower.size, aligned(lead))
 
     offsets: dict[Request, int] = {}
     bottom = top = 0

@@ -133,23 +133,21 @@ def table(columns, rows):
 
 
 def repeated(graph, times):
-    """A graph with `times` copies of every layer, each copy with weights of its own."""
+    """A graph that runs `times` copies of the layers on one input, each with its own weights."""
     copies = []
     for copy in range(times):
         tensors = {x: replace(x) for op in graph.operators for x in (*op.inputs, *op.outputs)}
         for x in tensors.values():
             if x.data is not None and x.dtype == "int8":
                 x.data = x.data ^ copy
-        copies.append(tensors)
+        copies.append(tensors | {x: x for x in graph.inputs})
     operators = [
         replace(op, inputs=[*map(new.get, op.inputs)], outputs=[*map(new.get, op.outputs)])
         for new in copies
         for op in graph.operators
     ]
-    inputs, outputs = (
-        [new[x] for new in copies for x in xs] for xs in (graph.inputs, graph.outputs)
-    )
-    return replace(graph, inputs=inputs, outputs=outputs, operators=operators, flatbuffer=None)
+    outputs = [copies[-1][x] for x in graph.outputs]
+    return replace(graph, outputs=outputs, operators=operators, flatbuffer=None)
 
 
 def compile_times(graph):
