@@ -129,6 +129,14 @@ def test_a_window_may_have_one_sample_to_a_line(saved):
         read(window, saved("1.5,0.25\n-2.25,3\n30,4.125\n"))
 
 
+def test_numbered_columns_out_of_order_are_refused(saved):
+    three = model(tensor((1, 3), "float32"))
+    with pytest.raises(DataError, match="column f10 before f2"):
+        read(three, saved("f1,f10,f2\n1,2,3\n"))
+    for header in ("f1,f2,f10", "y2,x1,z0"):
+        assert values(read(three, saved(f"{header}\n1,2,3\n"))) == [[1, 2, 3]]
+
+
 def test_a_table_gives_names_and_times_to_other_readers():
     table = Table(io.StringIO("timestamp,accX,accY\n0,1,2\n62.5,3,4\n"), "walk", width=2)
     assert table.names == ["accX", "accY"]

@@ -184,6 +184,7 @@ class Inputs:
         if self._recordings:
             yield from map(self._window_row, self._recordings.from_table(table))
             return
+        table.check_order()
         is_packed = self._is_image and 3 * len(table.names) == width
         if len(table.names) != width and not is_packed:
             yield self._whole_table_row(table, name)

@@ -28,6 +28,7 @@ _LIKELY_NAMES = (
     (re.compile(r"|#|id|idx|row|sample"), ""),
     (re.compile(r"output|digit"), "label"),
 )
+_NUMBERED_NAME = re.compile(r"(\D*)(\d{1,9})")
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+.*|\d+:\d\d.*")
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
 
@@ -89,6 +90,20 @@ class Table:
     def locate(self, line: int, value: int) -> str:
         """Where the record of a line has its value at an index, for messages."""
         return self._where(line, self._columns[value])
+
+    def check_order(self) -> None:
+        """For a caller that takes values by position: names such as f0, f10, f2 cast doubt."""
+        matches = [_NUMBERED_NAME.fullmatch(name) for name in self.names]
+        numbered = [(match[1], int(match[2])) for match in matches if match]
+        if len(numbered) < len(matches) or len({stem for stem, _ in numbered}) != 1:
+            return
+        if len(set(numbered)) == len(numbered) and numbered != sorted(numbered):
+            at = next(i for i in range(len(numbered)) if numbered[i] > numbered[i + 1])
+            raise DataError(
+                f"{self.name} has the column {self.names[at]} before {self.names[at + 1]}, and "
+                "values go to the model from left to right. Put the columns in the model's "
+                "order or, if this is its order, remove the header"
+            )
 
     def _read_header(self) -> list[str]:
         """Pass titles, notes and units, up to the first row of numbers."""
