@@ -7,7 +7,7 @@ words of scratch, whose address is a small integer once it is counted in words.
 
 from collections.abc import Callable
 
-from viperlite.kernels.float32.elementary import exp, log, sqrt
+from viperlite.kernels.float32.elementary import sqrt
 from viperlite.kernels.float32.softfloat import add, divide, from_fixed, multiply
 from viperlite.language import inline, int32, ptr32, viper
 
@@ -48,15 +48,3 @@ def converter(address: int) -> None:
 def root_taker(address: int) -> None:
     cell = ptr32(address << 2)
     cell[0] = sqrt(cell[0])
-
-
-@viper
-def exponentiator(address: int) -> None:
-    cell = ptr32(address << 2)
-    cell[0] = exp(cell[0])
-
-
-@viper
-def logarithm_taker(address: int) -> None:
-    cell = ptr32(address << 2)
-    cell[0] = log(cell[0])
