@@ -74,8 +74,6 @@ class Program:
         self.leads: dict[tuple[Buffer, Buffer], int] = {}
         self.macs = [0] * len(graph.operators)
         self.readers = Counter(x for op in graph.operators for x in op.inputs)
-        self._last_reader = {x: i for i, op in enumerate(graph.operators) for x in op.inputs}
-        self._last_reader |= dict.fromkeys(graph.outputs, len(graph.operators))
         self._live_bytes = self._count_live_bytes()
         self._peak_bytes = max(
             (
@@ -149,12 +147,15 @@ class Program:
         return max(0, self._peak_bytes - self._live_bytes[self.layer]) + self._peak_bytes // 5
 
     def _count_live_bytes(self) -> list[int]:
-        changes = [0] * (len(self.graph.operators) + 2)
+        operators = self.graph.operators
+        last_reader = {x: i for i, op in enumerate(operators) for x in op.inputs}
+        last_reader |= dict.fromkeys(self.graph.outputs, len(operators))
+        changes = [0] * (len(operators) + 2)
         births = [(x, 0) for x in self.graph.inputs]
-        births += [(x, i) for i, op in enumerate(self.graph.operators) for x in op.outputs]
+        births += [(x, i) for i, op in enumerate(operators) for x in op.outputs]
         for tensor, first in births:
             changes[first] += tensor.size
-            changes[self._last_reader.get(tensor, first) + 1] -= tensor.size
+            changes[last_reader.get(tensor, first) + 1] -= tensor.size
         return np.cumsum(changes[:-2]).tolist()
 
     @staticmethod

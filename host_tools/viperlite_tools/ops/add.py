@@ -2,7 +2,12 @@ import numpy as np
 
 from viperlite.kernels.add import INT8_FRACTION_BITS, INT16_FRACTION_BITS
 from viperlite_tools.build import kernel
-from viperlite_tools.fixed_point import activation_range, quantize_multiplier, rescale
+from viperlite_tools.fixed_point import (
+    activation_range,
+    quantize_multiplier,
+    rescale,
+    signed_halves,
+)
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
@@ -72,7 +77,7 @@ def lower(op: Operator, program: Program) -> None:
     if b_shift == 0:  # a half or nothing, and the kernel always shifts
         b_multiplier, b_shift = 2 * b_multiplier, -1
     a_factor = a_sign << 30 - fraction_bits
-    multiplier_high, multiplier_low = divmod(multiplier + 2**15, 2**16)
+    multiplier_high, multiplier_low = signed_halves(multiplier)
     thumb = program.target.thumb and y.dtype == "int8" and a.size == b.size == y.size and shift < 0
     broadcast(
         program,
@@ -88,7 +93,7 @@ def lower(op: Operator, program: Program) -> None:
         b_shift=-b_shift,
         b_sign=b_sign,
         multiplier_high=multiplier_high,
-        multiplier_low=multiplier_low - 2**15,
+        multiplier_low=multiplier_low,
         shift=-shift,
         zero_point=y.zero_point,
         low=low,

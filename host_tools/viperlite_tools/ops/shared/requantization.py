@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from viperlite_tools.fixed_point import activation_range, quantize_multiplier
+from viperlite_tools.fixed_point import activation_range, quantize_multiplier, signed_halves
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.program import words
 
@@ -45,8 +45,8 @@ class Requantization:
         return {"zero_point": self.zero_point, "low": self.low, "high": self.high}
 
     def channels(self, bias: np.ndarray) -> np.ndarray:
-        lower = self.multipliers.astype(np.int16)
-        halves = (self.multipliers - lower) | (self.multipliers & 0xFFFF)
+        high, low = signed_halves(self.multipliers)
+        halves = high << 16 | low & 0xFFFF
         return words(bias, halves, np.maximum(self.shifts, 0) << 8 | np.maximum(-self.shifts, 0))
 
 
