@@ -59,6 +59,13 @@ def test_features_on_the_pico(board, tmp_path, name):
     assert_known_features(board, tmp_path, name, ["vowel", "silence", "full scale"])
 
 
+@pytest.mark.boards("emulated-pico")
+def test_features_on_the_pico_without_assembler(board, tmp_path):
+    case = CASES["mfe4"]
+    model = board.load(case.graph(tmp_path), kernels="viper")
+    model.assert_matches_tflm(case.windows()["vowel"])
+
+
 @FAST_BOARDS
 def test_spectrogram_is_the_published_one(board, tmp_path, shared):
     vector = json.loads((shared / "dsp/spectrogram_v4_vector.json").read_text())

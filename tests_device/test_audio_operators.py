@@ -10,7 +10,7 @@ from tests_host.layers import extreme_inputs, side_by_side
 INT16 = 7  # in TFLite's schema
 
 # The slow Pico runs the same assembler as the Pico 2, and test_audio.py checks it there.
-pytestmark = pytest.mark.boards(without=["emulated-pico"])
+FAST_BOARDS = pytest.mark.boards(without=["emulated-pico"])
 
 
 def signal(name, inputs, outputs, **options):
@@ -86,6 +86,7 @@ def logarithm(bits, scale):
     return signal("FilterBankLog", [x], y, input_correction_bits=bits, output_scale=scale)
 
 
+@FAST_BOARDS
 def test_frames_and_spectra(board):
     rng = np.random.default_rng(1)
     graph = side_by_side(
@@ -106,6 +107,7 @@ def test_frames_and_spectra(board):
     board.load(graph).assert_matches_tflm(inputs, raw=True)
 
 
+@FAST_BOARDS
 def test_channels(board):
     rng = np.random.default_rng(2)
     graph = side_by_side(
@@ -123,6 +125,7 @@ def test_channels(board):
     board.load(graph).assert_matches_tflm(every_magnitude(rng, graph, rows=8), raw=True)
 
 
+@FAST_BOARDS
 def test_square_roots_round_as_tflm_does(board):
     rng = np.random.default_rng(3)
     roots = [2**bits - 1 for bits in range(1, 33)]
@@ -136,7 +139,7 @@ def test_square_roots_round_as_tflm_does(board):
     board.load(graph).assert_matches_tflm(inputs, raw=True)
 
 
-@pytest.mark.boards("local", "emulated-pico2")
+@pytest.mark.boards("local", "emulated-pico2", "emulated-pico")
 def test_long_transforms(board):
     rng = np.random.default_rng(4)
     graph = side_by_side([rfft(1, 256, 256), rfft(1, 400, 512), rfft(1, 4000, 4096)])

@@ -58,7 +58,6 @@ def test_pixels_become_the_networks_input(board, tmp_path, channels, dtype):
     model.assert_matches_tflm(rows=5)
 
 
-@pytest.mark.boards(without=["emulated-pico"])
 def test_blocks_and_clusters_verify_side_by_side(board, tmp_path):
     """The classifier reads the first two blocks, and K-means the last, in more than one step."""
     rng = np.random.default_rng(1)
