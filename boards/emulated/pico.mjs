@@ -1,29 +1,56 @@
-// An emulated Raspberry Pi Pico, on rp2040js. rp2.mjs has its options.
+// An emulated Raspberry Pi Pico, on rp2350js. rp2.mjs has its options.
 //
-// It reads bootrom.bin from beside this file. An unaligned access exits with status 4.
-import fs from 'node:fs';
-import { ConsoleLogger, LogLevel, Simulator, USBCDC } from 'rp2040js';
-import { FLASH_BASE, powerOn, run } from './rp2.mjs';
+// An unaligned access, by either core, exits with status 4.
+import { RP2040 } from 'rp2350js';
+import { FLASH_BASE, addPC, addsPC, hardFault, powerOn, run, writeFlash } from './rp2.mjs';
 
-const { rp2040: mcu, clock } = new Simulator();
-const { core } = mcu;
-mcu.logger = new ConsoleLogger(LogLevel.Error, false);
-console.warn = () => {}; // rp2040js warns at each poll of the missing second core's FIFO
-const bootrom = fs.readFileSync(new URL('bootrom.bin', import.meta.url));
-mcu.loadBootrom(new Uint32Array(Uint8Array.from(bootrom).buffer));
-const { powerOff, writeFlash } = powerOn(mcu, 2 << 20);
+const mcu = new RP2040();
+const Core = mcu.core0.constructor;
 
-// A Cortex-M0+ faults on an unaligned access, which rp2040js would let through.
-for (const [name, mask] of [['readUint16', 1], ['writeUint16', 1], ['readUint32', 3], ['writeUint32', 3]]) {
-  const access = mcu[name].bind(mcu);
-  mcu[name] = (address, value) => {
-    if (address & mask) {
-      console.error(`HardFault: ${name} at 0x${address.toString(16)}, pc 0x${core.PC.toString(16)}`);
-      powerOff(4);
-    }
-    return access(address, value);
-  };
-}
+// A Cortex-M0+ faults on an unaligned access, which rp2350js would let through. Finding RAM and
+// flash is much of the emulator's work, so they come first, in tests short enough to be inlined.
+const { sram, flash16 } = mcu;
+const [ram16, ram32] = [new Uint16Array(sram.buffer), new Int32Array(sram.buffer)];
+const inRam = (address) => address >> 24 === 0x20 && (address & 0xffffff) < 264 << 10;
+const unaligned = (core, access, address) =>
+  hardFault(core, `${access} at 0x${address.toString(16)}`);
+Object.assign(Core.prototype, {
+  readUint16(address) {
+    if (address & 1) unaligned(this, 'readUint16', address);
+    if (address >> 18 === 0x800) return ram16[(address & 0x3ffff) >> 1]; // its first 256 KiB
+    if (address >> 24 === 0x10) return flash16[(address & 0xffffff) >> 1];
+    return mcu.readUint16(address);
+  },
+  writeUint16(address, value) {
+    if (address & 1) unaligned(this, 'writeUint16', address);
+    mcu.writeUint16(address, value);
+  },
+  readUint32(address) {
+    if (address & 3) unaligned(this, 'readUint32', address);
+    if (inRam(address)) return ram32[(address & 0xffffff) >> 2] >>> 0;
+    return mcu.readUint32(address);
+  },
+  writeUint32(address, value) {
+    if (address & 3) unaligned(this, 'writeUint32', address);
+    if (inRam(address)) ram32[(address & 0xffffff) >> 2] = value;
+    else mcu.writeUint32(address, value);
+  },
+});
+
+// An interrupt wakes a core. In rp2350js a sleeping core would take it too, even a masked one.
+const { setInterrupt } = Core.prototype;
+Core.prototype.setInterrupt = function (irq, value) {
+  const sleepsOn = this.waiting && !(value && this.enabledInterrupts & (1 << irq));
+  this.waiting = false;
+  setInterrupt.call(this, irq, value);
+  this.waiting = sleepsOn;
+};
+
+powerOn(mcu, {
+  flashBytes: 2 << 20,
+  core1PowerBit: 16,
+  resetCore1: (core) => Object.assign(core, new Core(mcu, core.coreLabel, 1)).reset(),
+});
 
 function romFunction(code) {
   let entry = mcu.readUint16(0x14);
@@ -33,10 +60,35 @@ function romFunction(code) {
 const ERASE = romFunction('RE');
 const PROGRAM = romFunction('RP');
 
-core.PC = FLASH_BASE;
-run(core, clock, new USBCDC(mcu.usbCtrl), () => {
-  if (core.PC !== ERASE && core.PC !== PROGRAM) return false;
-  writeFlash(core.PC === ERASE, core.registers);
-  core.PC = core.LR & ~1;
-  return true;
+// rp2350js gets a flag wrong at the edges of six instructions.
+const [LSLS, ADCS, SBCS, RORS] = [0x102, 0x105, 0x106, 0x107]; // with LSRS and ASRS among them
+function executeCorrected(core, opcode) {
+  const { registers: r, C: carry } = core;
+  const operation = opcode >> 6;
+  const left = r[opcode & 7];
+  const right = r[(opcode >> 3) & 7];
+  const cycles = core.executeInstruction();
+  if (operation === ADCS || operation === SBCS) {
+    const result = r[opcode & 7];
+    core.V = ((left ^ result) & ((operation === ADCS ? right : ~right) ^ result)) < 0;
+  } else if ((right & 0xff) === 0) {
+    core.C = carry;
+  } else if (operation === LSLS && (right & 0xff) > 32) {
+    core.C = false;
+  }
+  return cycles;
+}
+
+mcu.core0.PC = FLASH_BASE;
+run(mcu, (core) => {
+  if (core.interruptsUpdated) core.checkForInterrupts(); // so that the PC says what runs next
+  const at = core.PC & ~1;
+  if (at === ERASE || at === PROGRAM) {
+    writeFlash(mcu, at === ERASE, core.registers);
+    core.PC = core.LR & ~1;
+    return 0;
+  }
+  const opcode = core.readUint16(at);
+  if (opcode >> 6 >= LSLS && opcode >> 6 <= RORS) return executeCorrected(core, opcode);
+  return addsPC(opcode) ? addPC(core.registers, opcode) : core.executeInstruction();
 });

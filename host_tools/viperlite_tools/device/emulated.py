@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import struct
 import subprocess
 import sys
 import tempfile
@@ -11,8 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,9 +19,10 @@ from viperlite_tools.errors import BoardError, UsageError
 
 PICO = "emulated-pico"
 PICO2_FIRMWARE = "emulated-pico2-firmware"
-_RP2_BOARDS = {  # the script, its npm package, the firmware's board, and the bytes of flash
-    PICO: ("pico.mjs", "rp2040js@1.4.3", "RPI_PICO", 2 << 20),
-    PICO2_FIRMWARE: ("pico2.mjs", "rp2350js@2.0.1", "RPI_PICO2", 4 << 20),
+_RP2_PACKAGE = "rp2350js@2.0.1"
+_RP2_BOARDS = {  # the script, the firmware's board, and the bytes of flash
+    PICO: ("pico.mjs", "RPI_PICO", 2 << 20),
+    PICO2_FIRMWARE: ("pico2.mjs", "RPI_PICO2", 4 << 20),
 }
 _QEMU_BOARDS = {  # the emulator, its CPU, the firmware's chip, and the board whose heap it has
     "emulated-esp32": ("qemu-xtensa", "de233_fpu", "ESP32", "esp32"),
@@ -78,7 +76,7 @@ def start(
         raise UsageError(f"{name} cannot cut its power; use {PICO}")
     flash_file = Path(flash).resolve() if flash else None
     if flash_file:
-        _check_flash_file(flash_file, _RP2_BOARDS[name][3] if is_rp2 else _QEMU_FLASH_BYTES)
+        _check_flash_file(flash_file, _RP2_BOARDS[name][2] if is_rp2 else _QEMU_FLASH_BYTES)
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("a+b"))
         if is_rp2:
@@ -100,9 +98,9 @@ def _check_flash_file(path: Path, flash_bytes: int) -> None:
 def _start_rp2(
     stack: ExitStack, log: IO[bytes], name: str, flash: Path | None, cut_after: int | None
 ) -> Emulator:
-    script, package, board, _ = _RP2_BOARDS[name]
+    script, board, _ = _RP2_BOARDS[name]
     _require(["node", "npm"], "nodejs npm")
-    runner = cache.provide(_keyed(package, script, "rp2.mjs"), partial(_install, name))
+    runner = cache.provide(_keyed(_RP2_PACKAGE, "*.mjs"), _install_rp2)
     firmware = cache.provide(_keyed(board, "build-pico-firmware"), partial(_build_rp2, board))
     command = ["node", runner / script, "--until-eof", "--firmware", firmware]
     if flash:
@@ -185,17 +183,11 @@ def _build_rp2(board: str, folder: Path) -> None:
     _build(["bash", _SOURCES / "build-pico-firmware", folder, board], folder, _PICO_PACKAGES)
 
 
-def _install(name: str, folder: Path) -> None:
-    script, package, *_ = _RP2_BOARDS[name]
-    if name == PICO:  # rp2350js brings its boot ROM, and rp2040js does not
-        if not find_spec("rp2040py"):
-            raise Unavailable(f"{PICO} needs the boot ROM in rp2040py. Run: pip install rp2040py")
-        words = import_module("rp2040py.device.bootrom").BOOTROM_B1
-        (folder / "bootrom.bin").write_bytes(struct.pack(f"<{len(words)}I", *words))
-    for each in (script, "rp2.mjs"):
-        shutil.copyfile(_SOURCES / each, folder / each)
+def _install_rp2(folder: Path) -> None:
+    for script in _SOURCES.glob("*.mjs"):
+        shutil.copyfile(script, folder / script.name)
     options = ["--prefix", ".", "--ignore-scripts", "--no-audit", "--no-fund"]
-    _build(["npm", "install", *options, package], folder, "nodejs npm")
+    _build(["npm", "install", *options, _RP2_PACKAGE], folder, "nodejs npm")
 
 
 def _build(command: list[Any], folder: Path, packages: str) -> None:
