@@ -22,13 +22,14 @@ if TYPE_CHECKING:
         arena: bytearray | None
         ops: dict[str, Any] | None
         stream: bool | None
+        cores: int | None
 
 
 _FOLDER = __file__.rpartition("/")[0]
 
 
 def load(name: str, *arguments: Any, **options: Unpack[Options]) -> Model:
-    """load(name, arena=None, ops=None, stream=None): see docs/repl.md."""
+    """load(name, arena=None, ops=None, stream=None, cores=None): see docs/repl.md."""
     if name not in models():
         raise ValueError(
             "there is no model %r on this board, which has %r: put it there with `viperlite flash`"

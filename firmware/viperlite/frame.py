@@ -58,7 +58,7 @@ RESET = 13
 WRITE = 14
 READ = 15
 INVOKE = 16
-RUN_LAYER = 17
+RUN_TO_STOP = 17
 TIME = 18
 COLLECT = 19
 RENAME = 20
@@ -69,7 +69,9 @@ PAIR = "<II"
 PAIR_BYTES = 8
 PLACE = "<HII"  # region, offset, length
 PLACE_BYTES = 10
-TIMING = "<BBHH"  # by layer, count instructions, runs, inputs to restore between runs
+TIMING = (
+    "<BBBHH"  # stops (0 for whole runs), resume, count instructions, runs, inputs to restore between runs
+)
 SAMPLE = "<IIB"  # ticks, ticks that reading the clock took, ready
 LOADING = "<Bb"  # count instructions; stream: 0, 1, or -1 to leave it to load()
 LOADING_BYTES = 2

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from viperlite.kernels.language import MAY_BE_ESP32, ptr8, ptr32, uint, viper
 from viperlite.table import (
+    HEADER,
+    HEADER_BYTES,
     HEAP_RESERVE,
     PREAMBLE,
     PREAMBLE_BYTES,
@@ -63,7 +65,7 @@ def read_again(reading: Reading) -> None:
 class Table:
     """An open table whose version and checksum are right."""
 
-    def __init__(self, name: str, file: File) -> None:
+    def __init__(self, name: str, file: File, cores: int | None) -> None:
         self.name = name
         self.file, self._readinto = file, file.readinto
         self._state: list[Reading] = []
@@ -77,7 +79,21 @@ class Table:
             raise self.damage("its table fails its checksum")
         end = file.tell()
         file.seek(start)
-        description, steps, layers = struct.unpack(SECTIONS, file.read(SECTIONS_BYTES))
+        ways = struct.unpack(HEADER, file.read(HEADER_BYTES))
+        self.cores = cores = ways[0] if cores is None else cores
+        if cores not in (1, 2):
+            raise ValueError("cores must be 1 or 2")
+        if not ways[cores]:
+            raise ValueError(
+                "model %r cannot run with cores=%d: " % (name, cores)
+                + (
+                    "flash it with --cores %d" % cores
+                    if "RP2" in sys.implementation._machine
+                    else "MicroPython has a second core only on an RP2040 or RP2350"
+                )
+            )
+        file.seek(start + ways[cores])
+        description, steps, stops = struct.unpack(SECTIONS, file.read(SECTIONS_BYTES))
         self.description: dict[str, Any] = json.loads(file.read(description))
         chips, machine = self.description.pop("chips"), sys.implementation._machine
         if not re.search(chips, machine):
@@ -86,13 +102,12 @@ class Table:
                 % (name, machine)
             )
         self.block_sizes: list[int] = self.description.pop("blocks")
-        self.steps_at = start + SECTIONS_BYTES + description
-        self.layers_at = self.steps_at + steps
-        self.state_at = self.layers_at + layers
-        self.block_starts = [self.state_at + sum(self.description["state"])]
-        for size in self.block_sizes:
-            self.block_starts.append(self.block_starts[-1] + size)
-        if self.block_starts[-1] != end:
+        self.block_starts = [start + at for at in self.description.pop("block_starts")]
+        self.state_at = start + HEADER_BYTES
+        self.steps_at = file.tell()
+        self.stops_at = self.steps_at + steps
+        self.stops_end = self.stops_at + stops
+        if self.stops_end > end:
             raise self.damage("its sections do not add up to its size")
 
     def damage(self, problem: str) -> ValueError:
@@ -146,10 +161,15 @@ class Table:
         if not self._state:
             self._state = list(map(self.read_first, regions[1:]))
 
-    def read_layers(self) -> list[Any]:
-        self.file.seek(self.layers_at)
+    def read_stop(self, position: int) -> tuple[list[Any], int]:
+        """A stop, and where the next is. The file stays where streamed weights expect it."""
+        file = self.file
         try:
-            return json.loads(self.file.read(self.state_at - self.layers_at))
+            weights = file.tell()
+            file.seek(position)
+            line = file.readline()
+            file.seek(weights)
+            return json.loads(line), position + len(line)
         except (OSError, ValueError):
             raise self.replaced()
 
@@ -162,7 +182,7 @@ class Table:
         if stream is None:
             gc.collect()
             # A step takes about as much heap as table, and a buffer 48 bytes more than it holds.
-            steps = self.layers_at - self.steps_at
+            steps = self.stops_at - self.steps_at
             room = gc.mem_free() - HEAP_RESERVE - steps
             share = room * 2 // 3
             if MAY_BE_ESP32:

@@ -42,21 +42,31 @@ class Model:
         arena: Any = None,
         ops: dict[str, Any] | None = None,
         stream: bool | None = None,
+        cores: int | None = None,
     ) -> None:
         self.name = name
         self._extensions: list[Any] = []
         self.feed: Callable[[Any], bool] = self._cannot_feed  # extensions replace these two
         self._invoke_afresh: Callable[[], bool] = self.invoke
-        self._table = table = Table(name, file)
+        self._table = table = Table(name, file, cores)
         description = table.description
+        self.cores = table.cores
+        self._second_core: Any = None
         try:
             # Code comes first: on an ESP32 it needs RAM that a growing heap would take. Then the
             # buffers, from large to small, while the heap still has its largest gaps.
-            kernels = [import_file(file_name) for file_name in kernel_files]
+            kernels = [import_file(kernel_files[index]) for index in description.pop("code")]
+            if self.cores > 1:
+                self._second_core = import_file(kernel_files[-1])
             self.memory = table.allocate(arena)
             self._steps = Steps(table)
             self._connect(description, import_file)
-            self._steps.read(kernels, self.memory, stream, ops or {})
+            both = self._second_core and self._second_core.both
+            self._steps.read(kernels, self.memory, stream, ops or {}, both)
+            self._calls = self._steps.calls
+            if both:
+                self._second_core.start()
+                self._calls = [(self._second_core.guarded, self._calls)]
         except MemoryError:
             self.memory = []
             gc.collect()
@@ -68,10 +78,8 @@ class Model:
                 "%s, or use a board with more RAM"
                 % (name, needed, description["arena"], gc.mem_free(), advice)
             )
-        self._calls = self._steps.calls
         self.labels: list[str] = description["labels"]
         self._has_classes: bool = description["classes"]
-        self.layer_count: int = description["layers"]
         self.streamed_bytes = self._steps.streamed_bytes
         self.reset()
 
@@ -166,42 +174,38 @@ class Model:
 
     def _invoke_traced(self, show: Trace) -> bool:
         self._check_open()
-        for layer, (index, name, inputs, outputs) in enumerate(self._table.read_layers()):
+        table, position = self._table, self._table.stops_at
+        while position < table.stops_end:
+            (index, name, has_steps, inputs, outputs), position = table.read_stop(position)
             # Copies, because a layer's output may overwrite its input.
-            before = [place and bytes(self._table.view(self.memory, *place)) for place in inputs]
-            finished = self.run_layer(layer)
-            after = [place and self._table.view(self.memory, *place) for place in outputs]
-            show(index, name, before, after)
+            before = [place and bytes(table.view(self.memory, *place)) for place in inputs]
+            finished = not has_steps or self.run_to_stop()
+            show(index, name, before, [x and table.view(self.memory, *x) for x in outputs])
             if not finished:
                 return False
+        self._cursor = 0
         self.ready = True
-        return True
-
-    def run_layer(self, layer: int) -> bool:
-        """One layer of a run. Layers go in order from 0, because streamed weights do."""
-        self._check_open()
-        ends = self._steps.layer_ends
-        for index in range(ends[layer - 1] if layer else 0, ends[layer]):
-            function, argument = self._calls[index]
-            if function(argument) is ENDED:
-                return False
         return True
 
     def step(self) -> bool:
         """Do a short slice of a run, and return whether there is more. Then look at `ready`."""
+        self._advance(False)
+        return self._cursor > 0
+
+    def run_to_stop(self, is_first: bool = False) -> bool:
+        """The steps of the next layer, or band of one. False means that they ended the run."""
+        if is_first:
+            self._cursor = 0
+        return self._advance(True)
+
+    def _advance(self, to_stop: bool) -> bool:
         self._check_open()
         self.ready = False
-        cursor = self._cursor
-        self._cursor = 0
-        if cursor < len(self._calls):
-            function, argument = self._calls[cursor]
-            if function(argument) is ENDED:
-                return False
-        if cursor + 1 < len(self._calls):
-            self._cursor = cursor + 1
-            return True
-        self.ready = True
-        return False
+        cursor, self._cursor = self._cursor, 0  # after an exception, a run starts afresh
+        cursor = self._steps.advance(cursor, to_stop)
+        self.ready = cursor == 0
+        self._cursor = max(cursor, 0)
+        return cursor != ENDED
 
     def predict(self, *inputs: Sequence[float]) -> Any:
         """Real values in, a list for each input; real values out, or None if the run ended early.
@@ -250,6 +254,8 @@ class Model:
         """Free the arena, the state and the weights."""
         if self.memory:
             self._table.file.close()
+            if self._second_core:
+                self._second_core.stop()
             self.memory, self._inputs, self._outputs = [], [], []
             self._calls = [(self._cannot_feed, None)]  # which says that it is closed
             self._extensions, self.feed, self._invoke_afresh = [], self._cannot_feed, self.invoke

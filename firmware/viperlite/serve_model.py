@@ -68,8 +68,8 @@ def invoke_model(place: bytes) -> bytes:
     return _ready_and(_model.invoke(), place)
 
 
-def run_one_layer(argument: bytes) -> bytes:
-    return _ready_and(_model.run_layer(struct.unpack_from("<I", argument)[0]), argument[4:])
+def run_to_stop(argument: bytes) -> bytes:
+    return _ready_and(_model.run_to_stop(argument[0]), argument[1:])
 
 
 def _ready_and(ready: bool, place: bytes) -> bytes:
@@ -78,19 +78,19 @@ def _ready_and(ready: bool, place: bytes) -> bytes:
 
 
 def time_model(argument: bytes) -> bytes:
-    """For each run, or each layer of each run: its ticks, and whether it ran to its end."""
-    by_layer, instructions, runs, inputs = struct.unpack(TIMING, argument)
-    clock, invoke, run_layer = _clock(instructions), _model.invoke, _model.run_layer
+    """For each run, or each stop of each run: its ticks, and whether it ran to its end."""
+    stops, resume, instructions, runs, inputs = struct.unpack(TIMING, argument)
+    clock, invoke, advance = _clock(instructions), _model.invoke, _model.run_to_stop
     saved = [bytes(_model.input(index)) for index in range(inputs)]
     samples = bytearray()
     gc.collect()
     for _ in range(runs):
         for index in range(inputs):
             _model.input(index)[:] = saved[index]
-        for layer in range(_model.layer_count if by_layer else 1):
+        for stop in range(stops or 1):
             before = clock()
             start = clock()
-            ready = run_layer(layer) if by_layer else invoke()
+            ready = advance(not (stop or resume)) if stops else invoke()
             end = clock()
             # Reading the clock has a cost of its own, which is not the model's.
             samples += struct.pack(

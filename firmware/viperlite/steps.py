@@ -7,12 +7,25 @@ from array import array
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from viperlite.kernels.language import ptr8, ptr32, viper
+from viperlite.kernels.language import ENDED, ptr8, ptr32, viper
 from viperlite.loading import address_of, read_again
-from viperlite.table import ADDRESS, ADDRESS_BYTES, BLOCK_REGION, NO_BLOCK, STEP, STEP_BYTES
+from viperlite.table import (
+    ADDRESS,
+    ADDRESS_BYTES,
+    BESIDE,
+    BLOCK_REGION,
+    CONTROL,
+    NO_BLOCK,
+    PAUSE,
+    STEP,
+    STEP_BYTES,
+    STOP,
+)
 
 if TYPE_CHECKING:
     from viperlite.loading import Table
+
+    Call = tuple[Callable[[Any], Any], Any]
 
 PAGE_BYTES = 512  # records lie end to end in pages, to spare each an object of its own
 
@@ -28,7 +41,7 @@ def _pause(again: bool) -> None:
         again = False
 
 
-def _call_of(kernel: Any, record: Any) -> tuple[Callable[[Any], Any], Any]:
+def _call_of(kernel: Any, record: Any) -> Call:
     return kernel.run, address_of(record) >> 2  # in words, it is always a small integer
 
 
@@ -48,14 +61,34 @@ class Steps:
     """A model's work as (function, argument) pairs: kernels, reads of weights, and pauses."""
 
     def __init__(self, table: Table) -> None:
-        self.calls: list[tuple[Callable[[Any], Any], Any]] = []
-        self.layer_ends = [0] * table.description["layers"]  # each layer's end in `calls`
-        self.streamed_bytes = 0
+        self.calls: list[Call] = []
+        self.stops = bytearray()  # for each call, whether a traced run stops after it
+        self.streamed_bytes = self._turn = 0
+        self.buffered = NO_BLOCK
+        self.repeat: Any = None  # the function that ends a loop, in a table that has any
         self._table = table
         self._buffer = memoryview(bytearray(max(table.block_sizes or [0])))
-        self._buffered = NO_BLOCK
         self._pages: list[bytearray] = []  # calls have only addresses, which keep nothing alive
         self._seek = table.file.seek
+
+    def advance(self, cursor: int, to_stop: bool) -> int:
+        """Make one call, or all up to a stop. Gives the next cursor: 0 at the end, or ENDED."""
+        calls = self.calls
+        if not cursor:
+            self._turn = 0
+        while cursor < len(calls):
+            function, argument = calls[cursor]
+            cursor += 1
+            if function is self.repeat:
+                times, body = argument
+                self._turn = (self._turn + 1) % times
+                if self._turn:
+                    cursor -= len(body) + 1
+            elif function(argument) is ENDED:
+                return ENDED
+            elif self.stops[cursor - 1] or not to_stop:
+                break
+        return cursor if cursor < len(calls) else 0
 
     def read(
         self,
@@ -63,54 +96,56 @@ class Steps:
         regions: list[memoryview],
         stream: bool | None,
         ops: dict[str, Any],
+        both: Any,
     ) -> None:
+        """`both` runs a call on each core. The last of `kernels` reads any control steps."""
         table = self._table
         for name in ops:
             if not any(name in getattr(each, "CUSTOM_KERNELS", ()) for each in kernels):
                 raise ValueError("model %r has no custom operator %r" % (table.name, name))
         self._blocks = table.read_blocks(stream)
-        self._originals: list[tuple[Callable[[Any], Any], Any]] = []
+        self.originals: list[Call] = []
         self._streamed: dict[int, Any] = {}  # for steps to share: reads by block, seeks by -offset
         self._page = memoryview(b"")  # what is left of it
         table.file.seek(table.steps_at)
-        pause = _pause, True
-        for count in table.description.pop("bursts"):
-            if self.calls:
-                self.calls.append(pause)
-            for _ in range(count):
-                self._read_step(kernels, regions, ops)
-        if table.file.tell() != table.layers_at:
-            raise table.damage("its steps do not add up to their size")
-        del self._originals, self._streamed, self._page
+        pause, loops = (_pause, True), None
+        beside: Any = None
+        while table.file.tell() < table.stops_at:
+            flags, kernel, block, words, addresses = struct.unpack(
+                STEP, table.file.read(STEP_BYTES)
+            )
+            if flags & CONTROL:
+                loops = loops or kernels[-1].Loops(self)
+                loops.read(kernel, array("i", table.file.read(4 * words)))
+                continue
+            if (
+                kernel >= len(kernels if words else self.originals)
+                or len(table.block_sizes) <= block < NO_BLOCK
+            ):
+                raise table.damage("a step names a kernel or block that it does not have")
+            if flags & PAUSE:
+                self.add(pause)
+            constants = self.constants(block)
+            if words:
+                record = self._read_record(4 * words)
+                call = self._bind(kernels[kernel], record, addresses, regions, constants, ops)
+                self.originals.append(call)
+            else:  # a repeat, which shares its record
+                call = self.originals[kernel]
+            if not flags & BESIDE:
+                self.add((both, call + beside) if beside else call, flags & STOP)
+            beside = flags & BESIDE and call
+        del self.originals, self._streamed, self._page
         del self._buffer  # reads keep it, if there are any
-        for layer in range(1, len(self.layer_ends)):
-            self.layer_ends[layer] = self.layer_ends[layer] or self.layer_ends[layer - 1]
 
-    def _read_step(
-        self, kernels: list[Any], regions: list[memoryview], ops: dict[str, Any]
-    ) -> None:
-        table = self._table
-        layer, kernel, block, words, addresses = struct.unpack(STEP, table.file.read(STEP_BYTES))
-        if (
-            layer >= len(self.layer_ends)
-            or kernel >= len(kernels if words else self._originals)
-            or len(table.block_sizes) <= block < NO_BLOCK
-        ):
-            raise table.damage("a step names a layer, kernel or block that it does not have")
-        constants = b"" if block == NO_BLOCK else self._constants(block)
-        if words:
-            record = self._read_record(4 * words)
-            call = self._bind(kernels[kernel], record, addresses, regions, constants, ops)
-            self._originals.append(call)
-        else:  # a repeat, which shares its record
-            call = self._originals[kernel]
+    def add(self, call: Call, stop: int = 0) -> None:
         self.calls.append(call)
-        self.layer_ends[layer] = len(self.calls)
+        self.stops.append(stop)
 
     def _read_record(self, size: int) -> memoryview:
         file = self._table.file
         if size > len(self._page):
-            left = self._table.layers_at - file.tell()
+            left = self._table.stops_at - file.tell()
             self._pages.append(bytearray(max(size, min(left, PAGE_BYTES))))
             self._page = memoryview(self._pages[-1])
         record, self._page = self._page[:size], self._page[size:]
@@ -125,7 +160,7 @@ class Steps:
         regions: list[memoryview],
         constants: Any,
         ops: dict[str, Any],
-    ) -> tuple[Callable[[Any], Any], Any]:
+    ) -> Call:
         """Fill in a record's addresses. A user's code takes them as views, in `bind_step`."""
         table, views = self._table, []
         is_custom = hasattr(kernel, "bind_step")
@@ -143,11 +178,11 @@ class Steps:
             return kernel.bind_step(record, views, ops)
         return _call_of(kernel, record)
 
-    def _constants(self, block: int) -> bytearray | memoryview:
+    def constants(self, block: int) -> Any:
         """Where a block is when its step runs, adding the calls that bring it there."""
-        if block in self._blocks:
-            return self._blocks[block]
-        table, shared = self._table, self._streamed
+        if block == NO_BLOCK or block in self._blocks:
+            return self._blocks.get(block, b"")
+        table, shared, last = self._table, self._streamed, self.buffered
         start = table.block_starts[block]
         if block not in shared:
             position = table.file.tell()
@@ -156,10 +191,10 @@ class Steps:
             self._seek(position)
         read = shared[block]
         buffer = read[1][1]
-        if block != self._buffered:
-            if block != self._buffered + 1:
-                self.calls.append(shared.setdefault(-start, (self._seek, start)))
-            self.calls.append(read)
+        if block != last:
+            if last == NO_BLOCK or table.block_starts[last] + table.block_sizes[last] != start:
+                self.add(shared.setdefault(-start, (self._seek, start)))
+            self.add(read)
             self.streamed_bytes += len(buffer)
-            self._buffered = block
+            self.buffered = block
         return buffer

@@ -13,26 +13,42 @@ if TYPE_CHECKING:
 
         def read(self, size: int, /) -> bytes: ...
         def readinto(self, buffer: Any, /) -> int | None: ...
+        def readline(self) -> bytes: ...
         def seek(self, offset: int, /) -> int: ...
         def tell(self) -> int: ...
         def close(self) -> None: ...
 
 
 MAGIC = b"VLTB"
-VERSION = 1
+VERSION = 2
 
 # The preamble and the file names after it are the same in every version, present and future.
 PREAMBLE = "<4sHHII"  # magic, version, bytes of names, CRC-32 of the names, CRC-32 of the rest
 PREAMBLE_BYTES = 16
 
-SECTIONS = "<III"  # bytes of the description, of the steps and of the layer list
+# From here on, a position counts from the header.
+HEADER = (
+    "<III"  # the default number of cores, and the position of the way to run on one and on two
+)
+HEADER_BYTES = 12
+SECTIONS = "<III"  # a way's bytes of description, of steps and of stops
 SECTIONS_BYTES = 12
-STEP = "<HHHBB"  # layer, kernel, block, words in the record, addresses among them
+STEP = "<HHHBB"  # flags, kernel, block, words in the record, addresses among them
 STEP_BYTES = 8  # a step with no words repeats another: "kernel" counts the steps that have some
 ADDRESS = "<HHII"  # word of the record, region, offset, bytes that belong to it from there
 ADDRESS_BYTES = 12
 NO_BLOCK = 0xFFFF
 BLOCK_REGION = 0xFFFF  # the step's own block of constants
+
+# A step's flags.
+STOP = 1  # a traced run stops after it
+PAUSE = 2  # Ctrl-C gets its turn before it
+BESIDE = 4  # the second core takes it, while the first takes the next
+CONTROL = 8  # it calls no kernel, and its "kernel" is one of these:
+RESTORE = 0
+PATCH = 1
+LOOP = 2
+AGAIN = 3
 
 # Weights stay in RAM only if they leave this much of the heap to the rest of the program.
 HEAP_RESERVE = 32768

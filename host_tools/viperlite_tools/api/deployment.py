@@ -34,7 +34,7 @@ def flash(
     """
     graph = open_model(model)
     name = deployed_name(graph, name)
-    compiled = compile_graph(graph, Target.of(board.info, kernels))
+    compiled = compile_graph(graph, Target.of(board.info, kernels), board.info)
 
     def checked(remote: Remote) -> str:
         progress("checking", 0, None)
@@ -63,7 +63,7 @@ def compile_to_folder(
     description = boards.load(board, heap)
     graph = open_model(model)
     name = deployed_name(graph, name)
-    compiled = compile_graph(graph, Target.of(description, kernels))
+    compiled = compile_graph(graph, Target.of(description, kernels), description)
     if problem := fit_on(description, compiled).problem:
         raise ModelError(f"{graph.name} does not fit the {description.title}: {problem}")
     files = {

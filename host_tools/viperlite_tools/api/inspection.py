@@ -6,8 +6,9 @@ from viperlite.table import HEAP_RESERVE, UNCONTESTED_RESERVE, spare_growth
 from viperlite_tools.api.benchmark import PICO_HERTZ
 from viperlite_tools.api.models import FilePath, Model, open_model
 from viperlite_tools.codegen.target import Chip, Kernels, Target
-from viperlite_tools.compiler import compile_graph
+from viperlite_tools.compiler import Compiler
 from viperlite_tools.compiler.compiled import CompiledModel
+from viperlite_tools.compiler.memory import needs, spilled_code
 from viperlite_tools.device import boards
 from viperlite_tools.graph import Tensor
 from viperlite_tools.schedule.places import ArenaBuffer
@@ -80,14 +81,16 @@ def inspect(
     shown, pico = boards.load(board or "pico", heap), boards.load("pico")
     descriptions = [shown] if board or heap else [boards.load(name) for name in boards.names()]
     graph = open_model(model)
-    by_chip: dict[Chip, CompiledModel] = {}
+    if graph.cores > 1 and len(descriptions) > 1:
+        descriptions = [each for each in descriptions if Target.of(each).has_second_core]
+    compilers: dict[tuple[Chip, bool], Compiler] = {}
 
     def compiled_for(description: boards.BoardDescription) -> CompiledModel:
         target = Target.of(description, kernels)
-        key = target.chip._replace(architectures=(target.arch,))
-        if key not in by_chip:
-            by_chip[key] = compile_graph(graph, target)
-        return by_chip[key]
+        key = target.chip._replace(architectures=(target.arch,)), target.has_second_core
+        if key not in compilers:
+            compilers[key] = Compiler(graph, target)
+        return compilers[key].compile(description)
 
     compiled, on_pico = compiled_for(shown), compiled_for(pico)
     times, pico_times = estimates(compiled, shown), estimates(on_pico, pico)
@@ -134,18 +137,12 @@ def estimates(compiled: CompiledModel, board: boards.BoardDescription) -> list[i
 
 def fit_on(board: boards.BoardDescription, compiled: CompiledModel) -> Fit:
     flash = sum(map(len, compiled.files("model").values()))
-    needs = [
-        (compiled.heap_bytes, board.heap_bytes, "of heap"),
-        (
-            compiled.largest_buffer,
-            board.largest_buffer - _spilled_code(board, compiled),
-            "in one piece",
-        ),
-        (flash, board.filesystem_bytes, "of flash"),
-    ]
     problem = "; ".join(
         f"it needs {needed:,} bytes {what}, and {free:,} are free"
-        for needed, free, what in needs
+        for needed, free, what in (
+            *needs(board, compiled),
+            (flash, board.filesystem_bytes, "of flash"),
+        )
         if needed > free
     )
     return Fit(
@@ -159,19 +156,12 @@ def fit_on(board: boards.BoardDescription, compiled: CompiledModel) -> Fit:
     )
 
 
-def _spilled_code(board: boards.BoardDescription, compiled: CompiledModel) -> int:
-    """What machine code takes of an ESP32's largest block, once it has filled the others."""
-    if not board.system_blocks:
-        return 0
-    return max(0, compiled.machine_code_bytes - sum(sorted(board.system_blocks)[:-1]))
-
-
 def _keeps_weights(board: boards.BoardDescription, compiled: CompiledModel) -> bool:
     """Whether `load()` puts all of them in RAM, if it is left to choose."""
     room = board.heap_bytes - HEAP_RESERVE
     if board.system_blocks:
         block = max(board.system_blocks)
-        first, block = board.heap_bytes - block, block - _spilled_code(board, compiled)
+        first, block = board.heap_bytes - block, block - spilled_code(board, compiled)
         is_large = compiled.arena_bytes > first  # and gets a region of just its size
         growth = compiled.arena_bytes if is_large else spare_growth(first, block)
         room = min(first + block - HEAP_RESERVE, first + growth - UNCONTESTED_RESERVE)

@@ -35,6 +35,8 @@ def open_model(
     pixel_range: str | tuple[float, float] | None = None,
     front_end: Literal["micro_speech"] | None = None,
     keep_state: bool = False,
+    max_arena: int | None = None,
+    cores: int | None = None,
 ) -> Graph:
     """Read a model in any supported format. The options are those of the commands.
 
@@ -45,10 +47,20 @@ def open_model(
     `pixel_range` is the real values of black and white, where the model does not show them.
     `front_end` makes a network that takes micro_speech's features take PCM.
     `keep_state` carries a whole-sequence LSTM's state from row to row.
+    `max_arena` is the most bytes that the arena may take.
+    `cores` is 2 to use both cores of an RP2040 or RP2350.
     """
     graph = model if isinstance(model, Graph) else read_model(model)
     if ops is not None:
         graph = custom_ops.attach(graph, Path(ops))
+    if max_arena is not None:
+        if max_arena < 1:
+            raise UsageError(f"max_arena is {max_arena!r}, and takes a number of bytes from 1 up")
+        graph = replace(graph, max_arena=max_arena)
+    if cores is not None:
+        if cores not in (1, 2):
+            raise UsageError(f"cores is {cores!r}, and takes 1 or 2")
+        graph = replace(graph, cores=cores)
     if keep_state:
         graph = replace(graph, keep_state=True)
     if front_end is not None:

@@ -45,7 +45,7 @@ class Session:
         self.board = board
         self.graph = open_model(model)
         self.progress = progress
-        self.compiled = compile_graph(self.graph, Target.of(board.info, kernels))
+        self.compiled = compile_graph(self.graph, Target.of(board.info, kernels), board.info)
         self._stack = ExitStack()
         self.remote = self._stack.enter_context(
             board.run(self.compiled, progress=progress, stream=stream)

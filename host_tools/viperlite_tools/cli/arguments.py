@@ -66,6 +66,19 @@ def _kernels(parser: Parser) -> None:
     )
 
 
+def _planning(parser: Parser) -> None:
+    group = parser.add_argument_group("memory and cores")
+    group.add_argument(
+        "--max-arena",
+        metavar="BYTES",
+        type=_whole_number(1),
+        help="the most that the arena may take (default: the fastest plan that fits the board)",
+    )
+    group.add_argument(
+        "--cores", type=int, choices=[1, 2], help="2 uses both cores of an RP2040 or RP2350"
+    )
+
+
 def _port(parser: Parser) -> None:
     parser.add_argument(
         "--port",
@@ -221,20 +234,20 @@ def _remove(parser: Parser) -> None:
 _COMMANDS = {
     "demo": ("run the built-in model from end to end", _session),
     "inspect": ("show the boards that a model fits, its speed and its layers",
-                _model, _inspect, _kernels, _feeding, _json, _plot),
+                _model, _inspect, _kernels, _planning, _feeding, _json, _plot),
     "compile": ("write the files to copy to a board by any means",
-                _model, _compile, _name, _kernels, _feeding),
+                _model, _compile, _name, _kernels, _planning, _feeding),
     "convert": ("write a model as a plain .tflite", _model, _convert),
     "flash": ("put a model and its runtime on the board",
-              _model, _port, _name, _flash, _kernels, _feeding),
+              _model, _port, _name, _flash, _kernels, _planning, _feeding),
     "run": ("run inputs through a model on the board",
-            _model, _run, _session, _reset, _feeding, _input_options),
+            _model, _run, _session, _reset, _planning, _feeding, _input_options),
     "verify": ("check every layer on the board against TFLite Micro",
-               _model, _verify, _session, _feeding, _input_options),
+               _model, _verify, _session, _planning, _feeding, _input_options),
     "bench": ("measure the time of each layer, and the heap",
-              _model, _session, _feeding, _json, _plot),
+              _model, _session, _planning, _feeding, _json, _plot),
     "eval": ("measure accuracy or error on labelled data",
-             _model, _eval, _session, _reset, _feeding, _json, _plot, _input_options),
+             _model, _eval, _session, _reset, _planning, _feeding, _json, _plot, _input_options),
     "doctor": ("test the board, and print what a bug report needs", _port, _kernels, _json),
     "list": ("list the models on the board", _port, _json),
     "remove": ("remove models from the board", _remove, _port),

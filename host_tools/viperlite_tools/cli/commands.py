@@ -30,6 +30,7 @@ from viperlite_tools.importers import BUILT_IN_MODEL
 from viperlite_tools.passes.checking import check
 
 _FEEDING = ("axes", "rate", "stride", "camera", "pixel_range", "keep_state")
+_PLANNING = ("max_arena", "cores")
 
 
 def execute(args: Namespace) -> int:
@@ -228,7 +229,7 @@ def _model(args: Namespace) -> Graph:
     sources = getattr(args, "inputs", None)
     is_implied = sources and is_micro_speech(graph) and api.Inputs(graph, sources).has_sound
     front_end = "micro_speech" if is_implied else args.front_end
-    options = {name: getattr(args, name) for name in _FEEDING if name in args}
+    options = {name: getattr(args, name) for name in (*_FEEDING, *_PLANNING) if name in args}
     return api.open_model(graph, front_end=front_end, **options)
 
 

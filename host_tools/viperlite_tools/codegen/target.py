@@ -60,6 +60,10 @@ class Target:
         return self.machine == SIMULATOR
 
     @property
+    def has_second_core(self) -> bool:
+        return "RP2" in self.machine
+
+    @property
     def chip(self) -> Chip:
         known = (c for c in CHIPS if self.arch in c.architectures and self.kernels != "viper")
         return next((chip for chip in known if re.search(chip.machines, self.machine)), VIPER)

@@ -10,7 +10,7 @@ import numpy as np
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler.firmware import loader_source
 from viperlite_tools.graph import Graph, Operator, Tensor
-from viperlite_tools.schedule.places import ArenaBuffer, Place, PlacedTensor
+from viperlite_tools.schedule.places import ArenaBuffer, Place, PlacedTensor, Stage, Stop
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,25 @@ class Layer:
 class CompiledModel:
     graph: Graph
     target: Target
+    cores: int
     table: bytes = field(repr=False)
-    code: dict[str, bytes] = field(repr=False)  # by file name
+    code: dict[str, bytes] = field(repr=False)  # by file name, for either number of cores
     inputs: list[PlacedTensor]
     outputs: list[PlacedTensor]
     layers: list[Layer] = field(repr=False)  # one for each of the graph's operators
+    stages: list[Stage] = field(repr=False)
+    stops: list[Stop] = field(repr=False)
     places: dict[Tensor, Place] = field(repr=False)
     buffers: list[ArenaBuffer] = field(repr=False)
     arena_bytes: int  # activations, scratch and state
     weight_bytes: int
     block_bytes: int  # the buffer that streamed weights pass through
     heap_bytes: int  # about the least that `load()` needs, with the weights streamed
+    code_bytes: int  # that it loads
     machine_code_bytes: int  # of those, the most that an ESP32 keeps outside its heap
 
     def place(self, tensor: Tensor) -> Place | None:
-        """None for a constant, and for a tensor that was fused away."""
+        """None for a constant, and for a tensor that is fused away or is never whole."""
         return self.places.get(tensor)
 
     def encode(self, arrays: Sequence[np.ndarray]) -> list[bytes]:
@@ -51,10 +55,6 @@ class CompiledModel:
     def files(self, name: str) -> dict[str, bytes]:
         """By path under lib/viperlite, in the order in which to copy them."""
         return {"__init__.py": loader_source(), **self.code, f"models/{name}.vlt": self.table}
-
-    @property
-    def code_bytes(self) -> int:
-        return sum(map(len, self.code.values()))
 
     @property
     def largest_buffer(self) -> int:

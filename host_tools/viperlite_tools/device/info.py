@@ -1,7 +1,7 @@
 """What a board says about itself, and whether viperlite can run on it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from viperlite_tools.compiler.firmware import SIMULATOR
@@ -15,6 +15,10 @@ Clock = Literal["us", "cycles", "instructions"]
 OLDEST_FIRMWARE = (1, 23)
 _MPY_VERSION = (6, 3)  # what the pinned mpy-cross writes
 _DESKTOP_WINDOW = 4096
+_SYSTEM_BLOCKS = (
+    "try:import esp32 as _e;_b=[_r[2] for _r in _e.idf_heap_info(_e.HEAP_DATA)]\n"
+    "except ImportError:_b=[]"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,17 @@ class BoardInfo:
     emulated: bool
     clock: Clock  # the unit of its timings
     window: int
+    system_blocks: list[int] = field(default_factory=list[int])  # as in a board's description
+
+    @property
+    def heap_bytes(self) -> int:
+        return self.free_heap
+
+    @property
+    def largest_buffer(self) -> int:
+        """An ESP32's heap grows into a block of the system's, with the collector's tables."""
+        block = max(self.system_blocks, default=0)
+        return max(self.free_heap - block, block * 39 // 40)
 
 
 def probe(console: Console) -> BoardInfo:
@@ -62,6 +77,7 @@ def probe(console: Console) -> BoardInfo:
         emulated=emulated,
         clock=clock,
         window=_DESKTOP_WINDOW if arch == "x64" or machine == SIMULATOR else window,
+        system_blocks=console.ask("_b", _SYSTEM_BLOCKS) if "ESP32" in machine else [],
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -74,6 +75,7 @@ class Remote:
         self.compiled = compiled
         self.link = link
         self._info = info
+        self._timed_layers = [stop.layer for stop in compiled.stops if stop.has_steps]
         self._counts_instructions = info.clock == "instructions"
         self._scale = _PICO_CYCLES_PER_US if info.clock == "cycles" else 1
         link.call(frame.COLLECT)  # or the next request might lie where the arena has to go
@@ -99,28 +101,42 @@ class Remote:
         with_inputs: bool = True,
         only: Collection[Tensor | None] | None = None,
     ) -> Trace:
-        """One run, a layer at a time. Inputs are read first: an output may overwrite them.
+        """One run, a stop at a time. Inputs are read first: an output may overwrite them.
 
         With `only`, no layer's output is read but those.
         """
         self._write_inputs(inputs)
-        layers, ready = [], True
-        for index, layer in enumerate(self.compiled.layers):
-            operator = layer.operator
+        compiled, ready, is_first = self.compiled, True, True
+        bands = Counter(stop.layer for stop in compiled.stops)
+        # What is known of each tensor. A layer that runs in bands makes its output in parts.
+        known = dict(zip((port.stored for port in compiled.inputs), inputs, strict=True))
+        layers: dict[int, LayerTrace] = {}
+        for stop in compiled.stops:
+            layer = compiled.layers[stop.layer]
+            op, is_whole = layer.operator, bands[stop.layer] == 1
             before = [
-                self.read(place) if place and with_inputs else None
-                for place in self._places(operator.inputs)
+                self.read(part.place) if part and with_inputs and is_whole else None
+                for part in stop.inputs
             ]
-            argument = struct.pack("<I", index)
             places = [
-                self.compiled.place(y) if only is None or y in only else None
-                for y in operator.outputs
+                part.place if part and (only is None or y in only) else None
+                for y, part in zip(op.outputs, stop.outputs, strict=True)
             ]
-            ready, after = self._run(frame.RUN_LAYER, argument, [layer], places)
-            layers.append(LayerTrace(index, operator, before, after))
+            if stop.has_steps:
+                ready, after = self._run(frame.RUN_TO_STOP, bytes([is_first]), [layer], places)
+                is_first = False
+            else:
+                after = [place and self.read(place) for place in places]
+            if earlier := layers.get(stop.layer):
+                after = [x and x + (y or b"") for x, y in zip(earlier.outputs, after, strict=True)]
+            known |= {y: data for y, data in zip(op.outputs, after, strict=True) if data}
+            if with_inputs and not is_whole:
+                before = [known.get(x) for x in op.inputs]
+            layers[stop.layer] = LayerTrace(stop.layer, op, before, after)
             if not ready:
                 break
-        return Trace(ready, [self.read(port.place) for port in self.compiled.outputs], layers)
+        outputs = [self.read(port.place) for port in compiled.outputs]
+        return Trace(ready, outputs, [layers[index] for index in sorted(layers)])
 
     def reset(self) -> None:
         """Go back to the model's initial state."""
@@ -135,21 +151,21 @@ class Remote:
         """The time of a run that reaches the model's end. The model's state moves on."""
         whole = self._time_until_ready(inputs, by_layer=False)
         by_layer = self._time_until_ready(inputs, by_layer=True)
-        total, layers = whole[0].ticks, [sample.ticks for sample in by_layer]
+        total, stops = whole[0].ticks, [sample.ticks for sample in by_layer]
         ready = whole[0].ready
         if ready and (runs := self._runs_for_precision(inputs, total)) > 1:
             repeated = [s.ticks for s in self._time(inputs, False, runs) if s.ready]
             total = fmean(repeated or [total])
             complete = self._complete_runs(self._time(inputs, True, runs))
-            layers = [fmean(column) for column in zip(*complete or [layers], strict=True)]
+            stops = [fmean(column) for column in zip(*complete or [stops], strict=True)]
         # A long run wraps the clock where none of its layers does.
         period = frame.TICKS_MASK + 1
-        total += max(0, round((sum(layers) - total) / period)) * period
-        if ready and layers:
-            # Each layer was timed with a call to run_layer() around it, which invoke() has not.
-            call = min(max((sum(layers) - total) / len(layers), 0), min(layers))
-            layers = [ticks - call for ticks in layers]
-        layers += [0] * (len(self.compiled.layers) - len(layers))
+        total += max(0, round((sum(stops) - total) / period)) * period
+        # Each stop was timed with a call around it, which invoke() has not.
+        call = min(max((sum(stops) - total) / len(stops), 0), min(stops)) if ready and stops else 0
+        layers = [0.0] * len(self.compiled.layers)
+        for layer, ticks in zip(self._timed_layers, stops, strict=False):
+            layers[layer] += ticks - call
         return Measurement(
             unit=self._info.clock,
             total=total * self._scale,
@@ -171,14 +187,14 @@ class Remote:
     def _runs_for_precision(self, inputs: Sequence[bytes], ticks: float) -> int:
         if self._counts_instructions or sum(map(len, inputs)) > _MOST_SAVED_INPUT:
             return 1
-        layers = max(len(self.compiled.layers), 1)
-        return min(int(_SHORT_RUN_US / max(ticks, 1)), _MOST_SAMPLES // layers)
+        stops = max(len(self._timed_layers), 1)
+        return min(int(_SHORT_RUN_US / max(ticks, 1)), _MOST_SAMPLES // stops)
 
     def _complete_runs(self, samples: list[_Sample]) -> list[list[float]]:
         runs, run = [], []
         for sample in samples:
             run = [*run, sample.ticks] if sample.ready else []
-            if len(run) == len(self.compiled.layers):
+            if len(run) == len(self._timed_layers):
                 runs.append(run)
                 run = []
         return runs
@@ -186,9 +202,14 @@ class Remote:
     def _time(self, inputs: Sequence[bytes], by_layer: bool, runs: int) -> list[_Sample]:
         self._write_inputs(inputs)
         restored = len(inputs) if runs > 1 else 0
-        argument = struct.pack(frame.TIMING, by_layer, self._counts_instructions, runs, restored)
-        result = self._work(frame.TIME, argument, self.compiled.layers)
-        raw = list(struct.iter_unpack(frame.SAMPLE, result))
+        stops, raw = by_layer * len(self._timed_layers), []
+        for done in range(0, stops or 1, _MOST_SAMPLES):
+            part = min(stops - done, _MOST_SAMPLES), done > 0
+            argument = struct.pack(frame.TIMING, *part, self._counts_instructions, runs, restored)
+            result = self._work(frame.TIME, argument, self.compiled.layers)
+            raw += struct.iter_unpack(frame.SAMPLE, result)
+            if not raw[-1][2]:
+                break
         overhead = min((cost for _, cost, _ in raw), default=0)
         return [_Sample(max(ticks - overhead, 0), bool(ready)) for ticks, _, ready in raw]
 
@@ -217,9 +238,6 @@ class Remote:
         )
         speed = _SLOWEST_EMULATOR if self._info.emulated else _SLOWEST_BOARD
         return self.link.call(command, argument, 1.5 * PATIENCE + cycles / speed)
-
-    def _places(self, tensors: list[Tensor]) -> list[Place | None]:
-        return [self.compiled.place(tensor) for tensor in tensors]
 
     def read(self, place: Place) -> bytes:
         data = self.link.call(frame.READ, _pack(place))

@@ -171,3 +171,5 @@ class Graph:
     camera: Camera | None = None
     pixel_range: tuple[float, float] | None = None  # the real values of black and white
     keep_state: bool = False
+    max_arena: int | None = None
+    cores: int = 1

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections import deque
 
+from viperlite.table import BLOCK_REGION, NO_BLOCK
+from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.variables import Variables
 from viperlite_tools.schedule import planner
-from viperlite_tools.schedule.places import ArenaBuffer, Place
+from viperlite_tools.schedule.places import ArenaBuffer, Part, Place, Stop
 from viperlite_tools.schedule.program import Address, Buffer, Constant, Program, State, Step
+from viperlite_tools.schedule.rolling import Call, Form, Unit
 
 
 class Layout:
     def __init__(self, program: Program) -> None:
         self._program = program
         requests = {b: planner.Request(b.nbytes, b.first, b.last) for b in program.buffers}
-        leads = {
-            (requests[output], requests[source]): lead
-            for (output, source), lead in program.leads.items()
-            if output.first == source.last
-        }
+        leads = {(requests[y], requests[x]): lead for (y, x), lead in program.leads().items()}
         offsets = planner.plan(list(requests.values()), leads)
         self.arena_bytes = planner.arena_size(offsets)  # without the state
         self._offsets = {buffer: offsets[request] for buffer, request in requests.items()}
@@ -27,18 +28,11 @@ class Layout:
         # A step's block is its constants end to end. Equal blocks are stored once.
         self.blocks: dict[tuple[Constant, ...], int] = {}
         for step in program.steps:
-            if constants := constants_of(step):
-                self.blocks.setdefault(constants, len(self.blocks))
+            if step.constants:
+                self.blocks.setdefault(step.constants, len(self.blocks))
         self.block_sizes = [sum(len(c.data) for c in block) for block in self.blocks]
 
         contents = Variables(program.graph).contents()
-        # Steps that do the same in the same places share a record, as an unrolled loop's often do.
-        firsts: dict[object, Step] = {}
-        self.originals = {
-            step: firsts.setdefault(self._content(step), step)
-            for step in dict.fromkeys(program.steps)
-        }
-
         self.places = {
             tensor: Place(*self.locate(address)[:2], contents.get(tensor, tensor).nbytes)
             for tensor, address in program.addresses.items()
@@ -53,11 +47,62 @@ class Layout:
         assert isinstance(base, Buffer)
         return 0, self._offsets[base] + address.offset, base.nbytes - address.offset
 
-    def _content(self, step: Step) -> object:
-        return step.kernel, *(
-            self.locate(x) if isinstance(x, Address) and not isinstance(x.base, Constant) else x
-            for x in step.fields.values()
-        )
+    def units(self) -> list[Unit]:
+        """The steps, with each address as a region and an offset."""
+        ends = {piece.end for piece in self._program.pieces}
+        call = functools.cache(self._call)  # a repeat is the same step again
+        return [
+            Unit(tuple(call(x) for x in (step, step.partner) if x), end in ends, step.time)
+            for end, step in enumerate(self._program.steps, 1)
+        ]
+
+    def _call(self, step: Step) -> Call:
+        sizes = (len(constant.data) for constant in step.constants)
+        starts = dict(zip(step.constants, itertools.accumulate(sizes, initial=0), strict=False))
+        regions, words, extents = [], [], []
+        for value in step.fields.values():
+            region, word = None, value
+            if isinstance(value, Address):
+                if isinstance(value.base, Constant):
+                    region, word = BLOCK_REGION, starts[value.base] + value.offset
+                    extent = len(value.base.data) - value.offset
+                else:
+                    region, word, extent = self.locate(value)
+                assert value.offset >= 0 and extent >= 0, f"{step.kernel.name} leaves its buffer"
+                extents.append(extent)
+            regions.append(region)
+            words.append(word)
+        form = Form(step.kernel, self.blocks.get(step.constants, NO_BLOCK), tuple(regions))
+        return Call(form, tuple(words), tuple(extents))
+
+    def stops(self, graph: Graph, positions: dict[int, int]) -> list[Stop]:
+        """For each piece, and for each layer of the user's `graph` that was fused away."""
+        whole = {tensor: Part(0, place) for tensor, place in self.places.items()}
+        fused = deque(sorted(set(range(len(graph.operators))) - set(positions.values())))
+        stops, done, unfinished = [], 0, set()
+
+        def stop(layer: int, has_steps: bool, parts: dict[Tensor, Part]) -> None:
+            op = graph.operators[layer]
+            inputs, outputs = (list(map(parts.get, each)) for each in (op.inputs, op.outputs))
+            stops.append(Stop(layer, has_steps, inputs, outputs))
+
+        for piece in self._program.pieces:
+            layer, parts = positions[piece.layer], whole
+            while fused and fused[0] < layer:  # within a sweep, no tensor need be whole
+                stop(fused.popleft(), False, {} if unfinished else whole)
+            if piece.is_band:
+                parts = {
+                    x.tensor: Part(x.start, Place(*self.locate(x.address)[:2], x.nbytes))
+                    for x in (*piece.reads, *piece.writes)
+                }
+                unfinished.add(layer)
+                if (made := piece.writes[0]).start + made.nbytes == made.tensor.nbytes:
+                    unfinished.remove(layer)
+            stop(layer, piece.end > done, parts)
+            done = piece.end
+        for layer in fused:
+            stop(layer, False, whole)
+        return stops
 
     def arena_map(self, positions: dict[int, int]) -> list[ArenaBuffer]:
         """`positions` takes the program's layers, -1 and its end included, to the file's."""
@@ -69,7 +114,7 @@ class Layout:
                 b.nbytes,
                 positions[b.first],
                 positions[b.last],
-                "tensor" if b in tensors else "scratch",
+                "tensor" if b in tensors else b.kind,
             )
             for b, offset in self._offsets.items()
             if b.nbytes
@@ -81,8 +126,3 @@ class Layout:
             ArenaBuffer(state.name, start, len(state.data), -1, end, "state")
             for state, start in zip(states, starts, strict=False)
         ]
-
-
-def constants_of(step: Step) -> tuple[Constant, ...]:
-    bases = (value.base for value in step.fields.values() if isinstance(value, Address))
-    return tuple(dict.fromkeys(base for base in bases if isinstance(base, Constant)))

@@ -1,4 +1,4 @@
-"""Where tensors are on a board."""
+"""Where tensors are on a board, and when."""
 
 from __future__ import annotations
 
@@ -62,4 +62,31 @@ class ArenaBuffer:
     nbytes: int
     first: int  # positions in `layers`; -1 is before the run, and len(layers) after it
     last: int
-    kind: str  # "tensor", "scratch" or "state"
+    kind: str  # "tensor", "rows" of one, "scratch" or "state"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of a plan: one layer that runs whole, or some that run together in bands of rows."""
+
+    layers: range
+    band: int = 0  # the rows that its lowest tensor gains in a round; 0 for a whole layer
+    room: int | None = None  # the scratch that a convolution keeps to; None for what is spare
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some bytes of a tensor, from `start` on."""
+
+    start: int
+    place: Place
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Where a traced run stops: after a layer of the user's graph, or after a band of its rows."""
+
+    layer: int
+    has_steps: bool
+    inputs: list[Part | None]  # None for a constant, and for a tensor that was fused away
+    outputs: list[Part | None]

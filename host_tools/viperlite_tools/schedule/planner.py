@@ -4,7 +4,7 @@ Buffers are placed one at a time, each where it widens the arena least; the aren
 downwards as well as up. No single order suits every graph, so a few are tried. The work
 grows with the pairs of buffers that are alive together, not with the graph's depth squared.
 
-An output may overlap an input that dies in the same layer, provided that it starts `lead` bytes
+An output may overlap an input that dies as it is made, provided that it starts `lead` bytes
 or more below it: its writes then never catch up with the reads.
 """
 
@@ -72,7 +72,6 @@ def check(offsets: Mapping[Request, int], leads: Leads) -> None:
         apart = offsets[a] + a.size <= offsets[b] or offsets[b] + b.size <= offsets[a]
         trailing = any(
             (output, source) in leads
-            and output.first == source.last
             and offsets[output] + leads[output, source] <= offsets[source]
             for output, source in ((a, b), (b, a))
         )

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from viperlite_tools.schedule.planner import aligned
 
 MAX_STEPS = NO_BLOCK - 1  # the table numbers blocks in 16 bits
 STEP_CYCLES = Costs().longest_step  # of viper on a Pico
+HAND_OVER_CALLS = 4  # giving the second core a step, and waiting for it, is as slow as this many
 BLOCK_BYTES = 10240  # the constants that a step should keep to: they size the streaming buffer
 
 
@@ -31,6 +32,7 @@ class Buffer:
     nbytes: int
     first: int
     last: int
+    kind: str = "scratch"  # or "rows", of a tensor that is never whole; `Layout` finds the others
 
 
 @dataclass(eq=False)
@@ -64,6 +66,40 @@ class Step:
     kernel: Kernel
     fields: dict[str, Address | int]
     time: int  # estimated, in the unit of the target's costs
+    partner: Step | None = None  # what the second core does meanwhile, with the same constants
+
+    def beside(self, partner: Step, target: Machine) -> Step:
+        time = max(self.time, partner.time) + HAND_OVER_CALLS * target.tuning.costs.call
+        return replace(self, time=round(time), partner=partner)
+
+    @functools.cached_property
+    def constants(self) -> tuple[Constant, ...]:
+        """End to end, they are its block."""
+        bases = (value.base for value in self.fields.values() if isinstance(value, Address))
+        return tuple(dict.fromkeys(base for base in bases if isinstance(base, Constant)))
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some bytes of a tensor, and where they are for now."""
+
+    tensor: Tensor
+    start: int
+    nbytes: int
+    address: Address
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The steps of a layer, or of one band of its rows, and all the memory that they touch."""
+
+    layer: int
+    end: int  # in the program's steps
+    reads: list[Span]
+    writes: list[Span]
+    scratch: list[Buffer]
+    is_band: bool = False
+    moved: tuple[Span, Span] | None = None  # from and to: earlier rows of its output, first of all
 
 
 class Machine(Protocol):
@@ -80,16 +116,19 @@ class Machine(Protocol):
 
 
 class Program:
-    def __init__(self, graph: Graph, target: Machine) -> None:
+    def __init__(self, graph: Graph, target: Machine, cores: int = 1) -> None:
         self.graph = graph
         self.target = target
+        self.cores = cores
         self.tuning, self.costs = target.tuning, target.tuning.costs
         self.layer = -1  # the position of the operator that is being lowered
+        self.room: int | None = None  # the scratch that it should keep to, if the plan says
         self.steps: list[Step] = []
+        self.pieces: list[Piece] = []
         self.buffers: list[Buffer] = []
         self.states: list[State] = []
         self.addresses: dict[Tensor, Address] = {}
-        self.leads: dict[tuple[Buffer, Buffer], int] = {}
+        self._leads: dict[tuple[Buffer, Buffer], tuple[int, int]] = {}  # each with its layer
         self.macs = [0] * len(graph.operators)
         self.readers = Counter(x for op in graph.operators for x in op.inputs)
         self._live_bytes = self._count_live_bytes()
@@ -126,6 +165,15 @@ class Program:
             address.base.last = max(address.base.last, self.layer)
         return address
 
+    def whole_spans(self, tensors: Iterable[Tensor], keep: bool = True) -> list[Span]:
+        """Of those tensors that lie in the arena. With `keep`, they live on to this layer."""
+        placed = [(x, self.addresses[x]) for x in tensors if x in self.addresses]
+        return [
+            Span(x, 0, x.nbytes, self._keep_alive(address) if keep else address)
+            for x, address in placed
+            if isinstance(address.base, Buffer)
+        ]
+
     def constant(self, data: np.ndarray | bytes) -> Address:
         """Read-only bytes. They are in RAM during the steps that point at them, and only then."""
         return Address(Constant(_bytes_of(data)))
@@ -144,25 +192,35 @@ class Program:
         assert tensor not in self.addresses and address.offset % 4 == 0
         self.addresses[tensor] = self._keep_alive(address)
 
-    def overwrite(self, output: Tensor, source: Tensor, lead: int = 0) -> None:
+    def overwrite(
+        self, output: Tensor, source: Tensor, lead: int = 0, among: Sequence[Tensor] = ()
+    ) -> None:
         """Allow an output to overlap an input, if it starts `lead` bytes or more below it.
 
         That is: output byte `n` is written only after the last read of input byte `n - lead`.
-        It takes effect only where nothing else needs the input any longer.
+        It takes effect only where nothing else needs the input any longer. `among` are all the
+        tensors that are read meanwhile, if those are more than this layer's inputs.
         """
         to, of = self.address(output), self.address(source)
         shared = any(
             other is not source
             and other in self.addresses
             and self.addresses[other].base is of.base
-            for other in self.operator.inputs
+            for other in among or self.operator.inputs
         )
         if isinstance(to.base, Buffer) and isinstance(of.base, Buffer) and not shared:
-            self.leads[to.base, of.base] = max(0, int(lead) + to.offset - of.offset)
+            self._leads[to.base, of.base] = max(0, int(lead) + to.offset - of.offset), self.layer
 
-    def spare_bytes(self) -> int:
-        """Roughly the scratch that this layer can have without making the arena much larger."""
-        return max(0, self._peak_bytes - self._live_bytes[self.layer]) + self._peak_bytes // 5
+    def leads(self) -> dict[tuple[Buffer, Buffer], int]:
+        """By output and input, once all is lowered: the overlaps that have taken effect."""
+        return {pair: lead for pair, (lead, at) in self._leads.items() if pair[1].last == at}
+
+    def scratch_room(self, usual: range) -> int:
+        """The scratch for a layer that is faster with more: what the arena has to spare."""
+        if self.room is not None:
+            return self.room
+        spare = max(0, self._peak_bytes - self._live_bytes[self.layer]) + self._peak_bytes // 5
+        return min(max(spare, usual.start), usual.stop)
 
     def _count_live_bytes(self) -> list[int]:
         operators = self.graph.operators
@@ -225,20 +283,13 @@ class Program:
         """`slices`, for `tuned_step`."""
         return parts(count, int(self.costs.longest_step / cost_each), multiple)
 
-    def bursts(self) -> list[int]:
-        """The steps in groups, each as short as one step must be: how many there are in each."""
-        counts, spent, longest = [], math.inf, self.costs.longest_step
-        for step in self.steps:
-            time = step.time if step.kernel.source is None else longest  # a user's own
-            if spent + time > longest:
-                counts.append(0)
-                spent = 0
-            counts[-1] += 1
-            spent += time
-        return counts
-
     def count_macs(self, count: int) -> None:
         self.macs[self.layer] += int(count)
+
+
+def is_worth_sharing(step: Step, partner: Step, target: Machine) -> bool:
+    """Small steps stay on one core."""
+    return min(step.time, partner.time) > 2 * HAND_OVER_CALLS * target.tuning.costs.call
 
 
 def slices(count: int, cycles_each: float, multiple: int = 1) -> Iterator[range]:

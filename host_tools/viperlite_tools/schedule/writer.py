@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import struct
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,64 +14,121 @@ import numpy as np
 from viperlite import table
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.schedule.kernel import Kernel
-from viperlite_tools.schedule.layout import Layout, constants_of
-from viperlite_tools.schedule.places import Place, PlacedTensor
+from viperlite_tools.schedule.layout import Layout
+from viperlite_tools.schedule.places import Place, PlacedTensor, Stop
 from viperlite_tools.schedule.planner import aligned
-from viperlite_tools.schedule.program import Address, Constant, Program, Step
+from viperlite_tools.schedule.program import Constant, State
+from viperlite_tools.schedule.rolling import Entry, Patch, Record, Use, needs_loops
 
 _STRUCT_FORMATS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f"}
+_MOST_CHANGES = 127  # a step has at most 255 words
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to run a model. A table has one for each number of cores that it may be given."""
+
+    description: dict[str, Any]
+    entries: list[Entry]
+    kernels: list[Kernel]  # in the order of the description's `code`
+    longest_step: int
+    stops: list[Stop]
+    blocks: list[tuple[Constant, ...]]
 
 
 def write_table(
-    graph: Graph,
-    program: Program,
-    layout: Layout,
-    positions: dict[int, int],
-    runtime_file: str,
-    kernel_files: dict[Kernel, str],
-    other_files: list[str],
-    description: dict[str, Any],
+    graph: Graph, files: list[str], states: list[State], ways: list[Way | None], cores: int
 ) -> bytes:
-    """`positions` takes the program's layers to those of `graph`, which is the user's."""
-    description = description | {
-        "arena": layout.arena_bytes,
-        "state": [len(state.data) for state in program.states],
-        "blocks": layout.block_sizes,
-        "layers": len(graph.operators),
-        "labels": graph.labels,
-    }
-    numbers = {kernel: number for number, kernel in enumerate(kernel_files)}
-    steps, originals = [], {}
-    for step in program.steps:
-        layer, step = positions[step.layer], layout.originals[step]
-        if step in originals:
-            steps.append(
-                struct.pack(table.STEP, layer, originals[step], _block(step, layout), 0, 0)
-            )
-        else:
-            originals[step] = len(originals)
-            steps.append(_step(step, layer, numbers[step.kernel], layout))
-
-    def places(tensors: list[Tensor]) -> list[list[int] | None]:
-        return [_place(layout.places.get(tensor)) for tensor in tensors]
-
-    layers = [[op.index, op.kind, places(op.inputs), places(op.outputs)] for op in graph.operators]
-    sections = (_json(description), b"".join(steps), _json(layers))
-    rest = b"".join(
-        [
-            struct.pack(table.SECTIONS, *map(len, sections)),
-            *sections,
-            *(state.data for state in program.states),
-            *(constant.data for block in layout.blocks for constant in block),
-        ]
-    )
-    names = _text(" ".join([runtime_file, *kernel_files.values(), *other_files]))
+    """`files` start with the runtime. `ways` are for one core and two, and `cores` the default."""
+    rest = bytearray(table.HEADER_BYTES) + b"".join(state.data for state in states)
+    starts: dict[tuple[Constant, ...], int] = {}
+    for block in (block for way in ways if way for block in way.blocks):
+        if block not in starts:
+            starts[block] = len(rest)
+            rest += b"".join(constant.data for constant in block)
+    offsets = {id(None): 0}
+    for way in ways:
+        if way and id(way) not in offsets:
+            offsets[id(way)] = len(rest)
+            code = [files.index(name) - 1 for name in way.description["code"]]
+            places = {"code": code, "block_starts": [starts[block] for block in way.blocks]}
+            sections = _json(way.description | places), _Steps(way).content, _stops(graph, way)
+            rest += struct.pack(table.SECTIONS, *map(len, sections)) + b"".join(sections)
+    struct.pack_into(table.HEADER, rest, 0, cores, *(offsets[id(way)] for way in ways))
+    names = _text(" ".join(files))
     checksums = zlib.crc32(names), zlib.crc32(rest)
-    return (
-        struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(names), *checksums)
-        + names
-        + rest
-    )
+    preamble = struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(names), *checksums)
+    return preamble + names + rest
+
+
+class _Steps:
+    def __init__(self, way: Way) -> None:
+        self.content = bytearray()
+        self._way = way
+        self._numbers: dict[Record, int] = {}
+        self._spent = 0  # since Ctrl-C last had its turn
+        if needs_loops(way.entries):
+            self._control(table.RESTORE, [])
+        self._entries(way.entries)
+
+    def _entries(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            if isinstance(entry, Use):
+                self._use(entry)
+            elif isinstance(entry, Patch):
+                changes = [(self._numbers[x] << 8 | word, add) for x, word, add in entry.changes]
+                for start in range(0, len(changes), _MOST_CHANGES):
+                    chosen = changes[start : start + _MOST_CHANGES]
+                    self._control(table.PATCH, [word for change in chosen for word in change])
+            else:
+                self._control(table.LOOP, [])
+                self._spent = self._way.longest_step  # so that each turn starts with a pause
+                self._entries(entry.body)
+                self._control(table.AGAIN, [entry.times])
+
+    def _control(self, kind: int, words: list[int]) -> None:
+        self._step(table.CONTROL, kind, table.NO_BLOCK, words, [])
+
+    def _use(self, use: Use) -> None:
+        is_custom = use.records[0].first.form.kernel.source is not None  # of no known time
+        time, flags = self._way.longest_step if is_custom else use.unit.time, 0
+        if self._spent and self._spent + time > self._way.longest_step:
+            self._spent, flags = 0, table.PAUSE
+        self._spent += time
+        for partner in use.records[1:]:
+            self._call(partner, flags | table.BESIDE)
+            flags = 0
+        self._call(use.records[0], flags | table.STOP * use.unit.ends_piece)
+
+    def _call(self, record: Record, flags: int) -> None:
+        call, form = record.first, record.first.form
+        if record in self._numbers:
+            self._step(flags, self._numbers[record], form.block, [], [])
+            return
+        self._numbers[record] = len(self._numbers)
+        places = [(word, region) for word, region in enumerate(form.regions) if region is not None]
+        addresses = [
+            struct.pack(table.ADDRESS, word, region, call.words[word], extent)
+            for (word, region), extent in zip(places, call.extents, strict=True)
+        ]
+        self._step(flags, self._way.kernels.index(form.kernel), form.block, call.words, addresses)
+
+    def _step(
+        self, flags: int, kernel: int, block: int, words: Sequence[int], addresses: list[bytes]
+    ) -> None:
+        self.content += struct.pack(table.STEP, flags, kernel, block, len(words), len(addresses))
+        self.content += struct.pack(f"<{len(words)}I", *(word & 0xFFFFFFFF for word in words))
+        self.content += b"".join(addresses)
+
+
+def _stops(graph: Graph, way: Way) -> bytes:
+    """A line for each, so that a board need not hold them all."""
+    lines = []
+    for stop in way.stops:
+        op = graph.operators[stop.layer]
+        places = ([x and _place(x.place) for x in each] for each in (stop.inputs, stop.outputs))
+        lines.append(_json([op.index, op.kind, int(stop.has_steps), *places]).rstrip() + b"\n")
+    return b"".join(lines)
 
 
 def describe_port(port: PlacedTensor) -> dict[str, Any]:
@@ -98,32 +157,8 @@ def describe_settings(
     )
 
 
-def _step(step: Step, layer: int, kernel: int, layout: Layout) -> bytes:
-    constants = constants_of(step)
-    sizes = [len(constant.data) for constant in constants]
-    record, addresses = [], []
-    for word, value in enumerate(step.fields.values()):
-        record.append(0 if isinstance(value, Address) else value & 0xFFFFFFFF)
-        if not isinstance(value, Address):
-            continue
-        if isinstance(value.base, Constant):
-            start = sum(sizes[: constants.index(value.base)])
-            where = table.BLOCK_REGION, start + value.offset, len(value.base.data) - value.offset
-        else:
-            where = layout.locate(value)
-        assert value.offset >= 0 and where[2] >= 0, f"{step.kernel.name} points outside a buffer"
-        addresses.append(struct.pack(table.ADDRESS, word, *where))
-    block = _block(step, layout)
-    header = struct.pack(table.STEP, layer, kernel, block, len(record), len(addresses))
-    return b"".join([header, struct.pack(f"<{len(record)}I", *record), *addresses])
-
-
-def _block(step: Step, layout: Layout) -> int:
-    return layout.blocks.get(constants_of(step), table.NO_BLOCK)
-
-
-def _place(place: Place | None) -> list[int] | None:
-    return place and [place.region, place.offset, place.nbytes]
+def _place(place: Place) -> list[int]:
+    return [place.region, place.offset, place.nbytes]
 
 
 def _json(value: object) -> bytes:

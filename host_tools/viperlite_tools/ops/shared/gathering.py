@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from viperlite_tools.graph import Tensor
+from viperlite_tools.ops.shared.copying import copy_bytes
 from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import BLOCK_BYTES, STEP_CYCLES, Program, parts
@@ -22,6 +23,9 @@ def gather(program: Program, y: Tensor, x: Tensor, sources: np.ndarray) -> None:
     while shape and (np.diff(flat.reshape(-1, run * shape[-1])) == 1).all():
         run *= shape.pop()
     offsets, run_bytes = flat[::run] * width_of(x), run * width_of(x)
+    if len(offsets) == 1:  # such as a time step's row. With no table, a loop's steps are alike
+        copy_bytes(program, program.address(y), program.address(x) + offsets[0], run_bytes)
+        return
     width = math.gcd(4, run_bytes, np.gcd.reduce(offsets))
 
     row_offsets, column_offsets = _as_outer_sum(offsets, shape)

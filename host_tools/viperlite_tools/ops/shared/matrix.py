@@ -33,7 +33,7 @@ def multiply(program: Program, filters: Filters, window: Window, x: Tensor, y: T
     whole_input = all(
         axis.taps == axis.length == axis.reach and not axis.before for axis in (rows, columns)
     )
-    if whole_input and window.batches * window.pixels == 1:
+    if whole_input and window.batches * window.pixels == 1 and program.address(x).offset % 4 == 0:
         tied = program.readers[program.operator.inputs[1]] > 1
         dense(program, filters, program.address(x), program.address(y), tied)
     else:
@@ -103,7 +103,7 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
     costs, (stored, channels) = program.costs, packed(filters, program.tuning)
     count, groups, _ = stored.shape
     depth = 4 * groups
-    room = min(max(program.spare_bytes(), SCRATCH_BYTES.start), SCRATCH_BYTES.stop)
+    room = program.scratch_room(SCRATCH_BYTES)
     lanes, block = _tile_for(program.tuning, count, window.pixels, room // (2 * depth))
     bytewise = window.pixel_bytes % 4 != 0
     code = kernel("conv", lanes=lanes, block=block, wide=filters.wide)

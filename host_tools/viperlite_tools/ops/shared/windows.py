@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ WINDOW_OPTIONS = (
     "fused_activation_function",
     "explicit_padding",  # not TFLite's: ((top, bottom), (left, right)) from a fused PAD
 )
+
+_Count = TypeVar("_Count", int, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Axis:
     @property
     def outputs(self) -> int:
         return (self.before + self.length + self.after - self.reach) // self.stride + 1
+
+    def reached(self, outputs: _Count) -> _Count:
+        """Where the windows of that many outputs end."""
+        return (outputs - 1) * self.stride - self.before + self.reach
 
     def starts(self) -> np.ndarray:
         return np.arange(self.outputs) * self.stride - self.before

@@ -1,0 +1,76 @@
+"""A table's control steps, with which a few records serve many steps. Most tables have none."""
+
+from __future__ import annotations
+
+from array import array
+from typing import TYPE_CHECKING, Any
+
+import micropython
+
+from viperlite.kernels.language import ENDED, int32, ptr32, viper
+from viperlite.table import AGAIN, LOOP, PATCH, RESTORE
+
+if TYPE_CHECKING:
+    from viperlite.steps import Call, Steps
+
+# A patch is an address, in words, and an array: a mask, a count, and then pairs of a distance from
+# that address and a value. The word there keeps the bits of the mask, and gains the value.
+_HEAD = 2
+
+
+@viper
+def _patch(patch: Any) -> None:
+    words = ptr32(patch[1])
+    origin = int(patch[0]) << 2
+    keep = words[0]
+    for pair in range(words[1]):
+        target = ptr32(origin + (int32(words[2 * pair + _HEAD]) << 2))
+        target[0] = (target[0] & keep) + words[2 * pair + _HEAD + 1]
+
+
+@viper
+def _word_at(address: int) -> int:
+    return int32(ptr32(address << 2)[0])
+
+
+@micropython.native
+def _repeat(loop: tuple[int, list[Call]]) -> int | None:
+    """The turns after the first, which has been taken on the way here."""
+    for _ in range(loop[0] - 1):
+        for function, argument in loop[1]:
+            if function(argument) is ENDED:
+                return ENDED
+
+
+class Loops:
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._restore = [0, array("i", (0, 0))]
+        self._patched: set[int] = set()
+        steps.repeat = _repeat
+
+    def read(self, kind: int, words: Any) -> None:
+        steps = self._steps
+        if kind == RESTORE:  # first in every run, since the last may have stopped anywhere
+            steps.add((_patch, self._restore))
+        elif kind == PATCH:
+            steps.add((_patch, self._read_patch(words)))
+        elif kind == LOOP:
+            self._start = len(steps.calls), steps.buffered, steps.streamed_bytes
+        elif kind == AGAIN:
+            start, buffered, streamed = self._start
+            steps.constants(buffered)  # each turn must find the block that the first one did
+            steps.streamed_bytes += (steps.streamed_bytes - streamed) * (words[0] - 1)
+            steps.add((_repeat, (words[0], steps.calls[start:])))
+
+    def _read_patch(self, words: Any) -> tuple[int, Any]:
+        restore: Any = self._restore
+        for pair in range(0, len(words), 2):
+            address = self._steps.originals[words[pair] >> 8][1] + (words[pair] & 255)
+            restore[0] = restore[0] or address
+            words[pair] = address - restore[0]
+            if address not in self._patched:
+                self._patched.add(address)
+                restore[1].extend(array("i", (words[pair], _word_at(address))))
+                restore[1][1] += 1
+        return restore[0], array("i", (-1, len(words) // 2)) + words

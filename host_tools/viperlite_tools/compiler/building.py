@@ -1,0 +1,155 @@
+"""One plan for a model, carried out: lower, lay out, check, roll up, build the code."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from viperlite_tools.codegen import Module, build_kernel, build_module, compile_source
+from viperlite_tools.codegen.target import Target
+from viperlite_tools.compiler.compiled import CompiledModel, Layer
+from viperlite_tools.compiler.interface import Interface
+from viperlite_tools.graph import Graph
+from viperlite_tools.planning import Plan
+from viperlite_tools.schedule import rolling
+from viperlite_tools.schedule.kernel import Kernel
+from viperlite_tools.schedule.layout import Layout
+from viperlite_tools.schedule.places import PlacedTensor
+from viperlite_tools.schedule.program import Program
+from viperlite_tools.schedule.replay import replay
+from viperlite_tools.schedule.writer import Way
+
+_SECOND_CORE_BYTES = 6000  # its stack, and its code
+
+
+@dataclass(frozen=True)
+class Build:
+    compiled: CompiledModel  # with no table yet, and only the code that this plan needs
+    program: Program
+    way: Way
+
+
+def build(graph: Graph, plan: Plan, program: Program, target: Target) -> Build:
+    """`graph` is the user's, and `program` is the fused one, lowered by `plan`."""
+    fused, layout = program.graph, Layout(program)
+    replay(program, layout)
+    entries = rolling.roll(layout.units(), program.costs.call)
+
+    position_of = {op.output if op.outputs else op: i for i, op in enumerate(graph.operators)}
+    positions = {-1: -1, len(fused.operators): len(graph.operators)}
+    for layer, op in enumerate(fused.operators):
+        positions[layer] = position_of[op.output if op.outputs else op]
+
+    inputs, outputs = (
+        [
+            PlacedTensor(tensor, stored, layout.places[stored])
+            for tensor, stored in zip(*pair, strict=True)
+        ]
+        for pair in ((graph.inputs, fused.inputs), (graph.outputs, fused.outputs))
+    )
+    interface = Interface(graph, inputs, outputs, layout, target, _build)
+    runtime = build_module("model", target)
+    used = (x.kernel for step in program.steps for x in (step, step.partner) if x)
+    kernels = {kernel: _build(kernel, target) for kernel in dict.fromkeys(used)}
+    loops = [build_module("loops", target)] if rolling.needs_loops(entries) else []
+    code = {module.file_name: module.mpy for module in (runtime, *kernels.values(), *loops)}
+    code |= interface.code
+
+    arena_bytes = layout.arena_bytes + sum(len(state.data) for state in program.states)
+    block_bytes = max(layout.block_sizes, default=0)
+    heap_bytes = arena_bytes + block_bytes + interface.heap_bytes
+    heap_bytes += _bookkeeping_bytes(program, layout, entries, code)
+    stops = layout.stops(graph, positions)
+    compiled = CompiledModel(
+        graph=graph,
+        target=target,
+        cores=program.cores,
+        table=b"",
+        code=code,
+        inputs=inputs,
+        outputs=outputs,
+        layers=_layers(graph, program, positions),
+        stages=[
+            replace(x, layers=range(positions[x.layers[0]], positions[x.layers[-1]] + 1))
+            for x in plan
+        ],
+        stops=stops,
+        places=layout.places,
+        buffers=layout.arena_map(positions),
+        arena_bytes=arena_bytes,
+        weight_bytes=sum(layout.block_sizes),
+        block_bytes=block_bytes,
+        heap_bytes=heap_bytes,
+        code_bytes=sum(map(len, code.values())),
+        # Nine tenths of the runtime are bytecode.
+        machine_code_bytes=sum(map(len, code.values())) - len(runtime.mpy) * 9 // 10,
+    )
+    description = interface.description | {
+        "code": [*(x.file_name for x in kernels.values()), *interface.code]
+        + [x.file_name for x in loops],
+        "arena": layout.arena_bytes,
+        "state": [len(state.data) for state in program.states],
+        "blocks": layout.block_sizes,
+        "slow_blocks": _slow_blocks(program, layout),
+        "labels": graph.labels,
+        "heap": heap_bytes,
+        "chips": target.chip.machines,
+    }
+    longest = program.costs.longest_step
+    way = Way(description, entries, list(kernels), longest, stops, list(layout.blocks))
+    return Build(compiled, program, way)
+
+
+def _build(kernel: Kernel, target: Target) -> Module:
+    if kernel.source is not None:
+        return compile_source(kernel.name, kernel.source, target)
+    return build_kernel(kernel.name, kernel.parameters, target)
+
+
+def _slow_blocks(program: Program, layout: Layout) -> list[int]:
+    """The blocks to keep in RAM if only some fit: those that a run reads again and again, and
+    those whose reading adds half again to their work.
+    """
+    work, reads, buffered = Counter(), Counter(), None
+    for step in program.steps:
+        if step.constants:
+            block = layout.blocks[step.constants]
+            work[block] += step.time
+            reads[block] += block != buffered
+            buffered = block
+    if program.graph.front_end and program.graph.front_end.streaming:
+        return list(reads)  # all, in order: the first layers run several times for each result
+    return [
+        block
+        for block, count in reads.most_common()
+        if count > 1 or program.costs.streamed_byte * layout.block_sizes[block] > work[block] / 2
+    ]
+
+
+def _bookkeeping_bytes(
+    program: Program, layout: Layout, entries: list[rolling.Entry], code: dict[str, bytes]
+) -> int:
+    """The heap that code, records and their Python objects take, with the loader's. A fit."""
+    words = program.target.word_bits // 32
+    steps = words * (rolling.heap_bytes(entries) + 24 * len(entries) + 48 * len(layout.blocks))
+    steps += _SECOND_CORE_BYTES * (program.cores > 1)
+    modules = sum(len(content) + 330 * words for content in code.values())
+    return words * 10_500 + modules + steps + 32 * words * len(program.states)
+
+
+def _layers(graph: Graph, program: Program, positions: dict[int, int]) -> list[Layer]:
+    time, weight_bytes, streamed_bytes = Counter(), Counter(), Counter()
+    stored, buffered = set(), ()
+    for step in program.steps:
+        position, block = positions[step.layer], step.constants
+        size = sum(len(constant.data) for constant in block)
+        time[position] += step.time
+        weight_bytes[position] += size * (block not in stored)
+        streamed_bytes[position] += size * (block != buffered)
+        stored.add(block)
+        buffered = block or buffered
+    macs = {positions[layer]: count for layer, count in enumerate(program.macs)}
+    return [
+        Layer(op, i not in macs, macs.get(i, 0), time[i], weight_bytes[i], streamed_bytes[i])
+        for i, op in enumerate(graph.operators)
+    ]

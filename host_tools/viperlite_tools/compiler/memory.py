@@ -1,0 +1,31 @@
+"""Whether a compiled model fits a board's RAM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from viperlite_tools.compiler.compiled import CompiledModel
+
+
+class Memory(Protocol):
+    @property
+    def heap_bytes(self) -> int: ...
+    @property
+    def largest_buffer(self) -> int: ...
+    @property
+    def system_blocks(self) -> list[int]: ...
+
+
+def needs(memory: Memory, compiled: CompiledModel) -> Iterator[tuple[int, int, str]]:
+    """Bytes that it needs with its weights streamed, those that are free, and of what."""
+    yield compiled.heap_bytes, memory.heap_bytes, "of heap"
+    in_one_piece = memory.largest_buffer - spilled_code(memory, compiled)
+    yield compiled.largest_buffer, in_one_piece, "in one piece"
+
+
+def spilled_code(memory: Memory, compiled: CompiledModel) -> int:
+    """What machine code takes of an ESP32's largest block, once it has filled the others."""
+    if not memory.system_blocks:
+        return 0
+    return max(0, compiled.machine_code_bytes - sum(sorted(memory.system_blocks)[:-1]))
