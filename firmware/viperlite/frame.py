@@ -69,9 +69,8 @@ PAIR = "<II"
 PAIR_BYTES = 8
 PLACE = "<HII"  # region, offset, length
 PLACE_BYTES = 10
-TIMING = (
-    "<BBBHH"  # stops (0 for whole runs), resume, count instructions, runs, inputs to restore between runs
-)
+# Stops to time, or 0 for whole runs; resume a run; count instructions; runs; inputs to restore.
+TIMING = "<BBBHH"
 SAMPLE = "<IIB"  # ticks, ticks that reading the clock took, ready
 LOADING = "<Bb"  # count instructions; stream: 0, 1, or -1 to leave it to load()
 LOADING_BYTES = 2

@@ -18,6 +18,8 @@ from viperlite.table import (
     PREAMBLE_BYTES,
     SECTIONS,
     SECTIONS_BYTES,
+    STOP_ENTRY,
+    STOP_ENTRY_BYTES,
     UNCONTESTED_RESERVE,
     VERSION,
     checksum_of_rest,
@@ -161,16 +163,18 @@ class Table:
         if not self._state:
             self._state = list(map(self.read_first, regions[1:]))
 
-    def read_stop(self, position: int) -> tuple[list[Any], int]:
-        """A stop, and where the next is. The file stays where streamed weights expect it."""
+    def read_stop(self, position: int) -> list[Any]:
+        """The file stays where streamed weights expect it."""
         file = self.file
         try:
             weights = file.tell()
             file.seek(position)
+            index, start = struct.unpack(STOP_ENTRY, file.read(STOP_ENTRY_BYTES))
+            file.seek(self.stops_end + start)
             line = file.readline()
             file.seek(weights)
-            return json.loads(line), position + len(line)
-        except (OSError, ValueError):
+            return [index] + json.loads(line)
+        except (OSError, ValueError, TypeError):
             raise self.replaced()
 
     def read_blocks(self, stream: bool | None) -> dict[int, bytearray]:

@@ -13,6 +13,7 @@ from viperlite.kernels.language import ENDED
 from viperlite.loading import Table
 from viperlite.port import Input, Port
 from viperlite.steps import Routine, Steps
+from viperlite.table import STOP_ENTRY_BYTES
 
 if TYPE_CHECKING:
     from viperlite.extensions.objects import Found
@@ -174,9 +175,9 @@ class Model:
 
     def _invoke_traced(self, show: Trace) -> bool:
         self._check_open()
-        table, position = self._table, self._table.stops_at
-        while position < table.stops_end:
-            (index, name, has_steps, inputs, outputs), position = table.read_stop(position)
+        table = self._table
+        for position in range(table.stops_at, table.stops_end, STOP_ENTRY_BYTES):
+            index, name, has_steps, inputs, outputs = table.read_stop(position)
             # Copies, because a layer's output may overwrite its input.
             before = [place and bytes(table.view(self.memory, *place)) for place in inputs]
             finished = not has_steps or self.run_to_stop()

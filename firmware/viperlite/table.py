@@ -37,6 +37,8 @@ STEP = "<HHHBB"  # flags, kernel, block, words in the record, addresses among th
 STEP_BYTES = 8  # a step with no words repeats another: "kernel" counts the steps that have some
 ADDRESS = "<HHII"  # word of the record, region, offset, bytes that belong to it from there
 ADDRESS_BYTES = 12
+STOP_ENTRY = "<HI"  # the layer's index, and where its line of JSON is, counted from the last stop
+STOP_ENTRY_BYTES = 6
 NO_BLOCK = 0xFFFF
 BLOCK_REGION = 0xFFFF  # the step's own block of constants
 

@@ -28,6 +28,7 @@ class Benchmark:
     micropython: str
     emulated: bool
     kernels: str
+    cores: int
     unit: str  # of every time here: "us", "cycles" or "instructions"
     total: float  # one invoke()
     milliseconds: float | None  # the same, with cycles at 125 MHz; None for instructions
@@ -63,6 +64,7 @@ def bench(session: Session) -> Benchmark:
         micropython=info.version,
         emulated=info.emulated,
         kernels=compiled.target.chip.name,
+        cores=compiled.cores,
         unit=measured.unit,
         total=measured.total,
         milliseconds=measured.total / per_millisecond if per_millisecond else None,

@@ -1,5 +1,6 @@
 """What a model will cost, known before any board is involved."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from viperlite.table import HEAP_RESERVE, UNCONTESTED_RESERVE, spare_growth
@@ -8,7 +9,7 @@ from viperlite_tools.api.models import FilePath, Model, open_model
 from viperlite_tools.codegen.target import Chip, Kernels, Target
 from viperlite_tools.compiler import Compiler
 from viperlite_tools.compiler.compiled import CompiledModel
-from viperlite_tools.compiler.memory import needs, spilled_code
+from viperlite_tools.compiler.memory import check_arena, needs, spilled_code
 from viperlite_tools.device import boards
 from viperlite_tools.graph import Tensor
 from viperlite_tools.schedule.places import ArenaBuffer
@@ -47,6 +48,23 @@ class Fit:
     heap_free: int
     flash_needed: int
     weights_in_ram: bool
+    depth_first: bool
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Layers that run together, a band of rows at a time."""
+
+    first: int  # positions in `layers`
+    last: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Costs:
+    arena_bytes: int
+    time: int  # with the weights in RAM
+    flash_bytes_read: int  # in each run, with none of them there
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,10 @@ class Inspection:
     time: int
     pico_cycles: int
     pico_milliseconds: float
+    cores: int
+    sweeps: list[Sweep]
+    planned: Costs
+    unbounded: Costs  # of the plan that it would have with no limit on its memory
     layers: list[LayerSummary]
     buffers: list[ArenaBuffer]
     boards: list[Fit]
@@ -85,14 +107,19 @@ def inspect(
         descriptions = [each for each in descriptions if Target.of(each).has_second_core]
     compilers: dict[tuple[Chip, bool], Compiler] = {}
 
-    def compiled_for(description: boards.BoardDescription) -> CompiledModel:
+    def compiler_for(description: boards.BoardDescription) -> Compiler:
         target = Target.of(description, kernels)
         key = target.chip._replace(architectures=(target.arch,)), target.has_second_core
         if key not in compilers:
             compilers[key] = Compiler(graph, target)
-        return compilers[key].compile(description)
+        return compilers[key]
+
+    def compiled_for(description: boards.BoardDescription) -> CompiledModel:
+        return compiler_for(description).compile(description)
 
     compiled, on_pico = compiled_for(shown), compiled_for(pico)
+    check_arena(compiled)
+    rounds = Counter(stop.layer for stop in compiled.stops)
     times, pico_times = estimates(compiled, shown), estimates(on_pico, pico)
     layers = [
         LayerSummary(
@@ -123,6 +150,13 @@ def inspect(
         time=sum(times),
         pico_cycles=sum(pico_times),
         pico_milliseconds=_milliseconds(sum(pico_times)),
+        cores=compiled.cores,
+        sweeps=[
+            Sweep(x.layers[0], x.layers[-1], max(rounds[layer] for layer in x.layers))
+            for x in compiled.sweeps
+        ],
+        planned=_costs(compiled),
+        unbounded=_costs(compiler_for(shown).unbounded()),
         layers=layers,
         buffers=compiled.buffers,
         boards=[fit_on(description, compiled_for(description)) for description in descriptions],
@@ -137,12 +171,12 @@ def estimates(compiled: CompiledModel, board: boards.BoardDescription) -> list[i
 
 def fit_on(board: boards.BoardDescription, compiled: CompiledModel) -> Fit:
     flash = sum(map(len, compiled.files("model").values()))
+    wants = [*needs(board, compiled), (flash, board.filesystem_bytes, "of flash")]
+    if limit := compiled.graph.max_arena:
+        wants.append((compiled.arena_bytes, limit, "of arena"))
     problem = "; ".join(
         f"it needs {needed:,} bytes {what}, and {free:,} are free"
-        for needed, free, what in (
-            *needs(board, compiled),
-            (flash, board.filesystem_bytes, "of flash"),
-        )
+        for needed, free, what in wants
         if needed > free
     )
     return Fit(
@@ -153,7 +187,13 @@ def fit_on(board: boards.BoardDescription, compiled: CompiledModel) -> Fit:
         board.heap_bytes,
         flash,
         _keeps_weights(board, compiled),
+        bool(compiled.sweeps),
     )
+
+
+def _costs(compiled: CompiledModel) -> Costs:
+    time = sum(layer.time for layer in compiled.layers)
+    return Costs(compiled.arena_bytes, time, compiled.streamed_bytes)
 
 
 def _keeps_weights(board: boards.BoardDescription, compiled: CompiledModel) -> bool:

@@ -61,15 +61,23 @@ def _draw_arena(axes: Axes, report: Inspection) -> None:
             width=last - first + 1,
             bottom=buffer.offset,
             align="edge",
-            color={"tensor": "C0", "scratch": "C1", "state": "C2"}[buffer.kind],
+            color={"tensor": "C0", "scratch": "C1", "state": "C2", "rows": "C4"}[buffer.kind],
             alpha=0.7,
             edgecolor="white",
             linewidth=0.6,
             label=buffer.kind,
         )
-    axes.set(
-        ylabel="offset in bytes", title=f"{report.model}: an arena of {report.arena_bytes:,} bytes"
-    )
+    for sweep in report.sweeps:
+        edges = sweep.first - 0.45, sweep.last + 0.45
+        axes.axvspan(*edges, color="0.9", zorder=0, label="depth first")
+    title = f"{report.model}: an arena of {report.arena_bytes:,} bytes"
+    if (planned := report.planned) != (unbounded := report.unbounded):
+        title += (
+            f", not {unbounded.arena_bytes:,}\nfor {planned.time / unbounded.time - 1:.1%} more "
+            f"time, and up to {planned.flash_bytes_read - unbounded.flash_bytes_read:,} more "
+            "bytes read from flash"
+        )
+    axes.set(ylabel="offset in bytes", title=title)
     _finish_layer_axes(axes)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
@@ -61,10 +61,13 @@ def _inspection(report: Inspection) -> Iterator[str]:
     yield table(("board", "heap needed", "heap free", "fits"), rows, "<>><")
     milliseconds = f" ({report.pico_milliseconds:.3g} ms at 125 MHz)" * (report.unit == "cycles")
     yield (
-        f"On the {report.board}: about {report.time:,} {report.unit}{milliseconds}; arena "
+        f"On the {report.board}{', with both cores' * (report.cores > 1)}: about "
+        f"{report.time:,} {report.unit}{milliseconds}; arena "
         f"{report.arena_bytes:,} bytes, weights {report.weight_bytes:,}, "
         f"code {report.code_bytes:,}"
     )
+    if report.planned != report.unbounded:
+        yield _plan(report)
     rows = [
         (
             x.index,
@@ -88,6 +91,17 @@ def _inspection(report: Inspection) -> Iterator[str]:
         f"{report.unit} (estimate)",
     )
     yield table(header, rows, "><<>>>")
+
+
+def _plan(report: Inspection) -> str:
+    lines = [
+        f"Depth first: layers {report.layers[x.first].index} to {report.layers[x.last].index} "
+        f"run together, in {x.rounds} bands of rows"
+        for x in report.sweeps
+    ]
+    rows = [("this", *astuple(report.planned)), ("with no limit", *astuple(report.unbounded))]
+    header = "plan", "arena", f"{report.unit}, weights in RAM", "bytes read, weights in flash"
+    return "\n".join([*lines, table(header, rows, "<>>>")])
 
 
 def _by_operator(report: Inspection) -> Iterator[tuple[Any, ...]]:
@@ -121,11 +135,13 @@ def _tensor(tensor: TensorSummary) -> str:
 def _verdict(fit: Fit) -> str:
     if fit.problem:
         return f"no: {fit.problem}"
-    return "yes" if fit.weights_in_ram else "yes, with the weights streamed from flash"
+    streamed = ", with the weights streamed from flash" * (not fit.weights_in_ram)
+    return f"yes{', depth first' * fit.depth_first}{streamed}"
 
 
 def _benchmark(report: Benchmark) -> Iterator[str]:
-    yield f"{report.model} on {report.board}, {report.kernels} kernels"
+    cores = ", both cores" * (report.cores > 1)
+    yield f"{report.model} on {report.board}, {report.kernels} kernels{cores}"
     in_layers = sum(layer.time for layer in report.layers) or 1
     rows = [
         (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 from collections.abc import Callable
@@ -12,8 +13,8 @@ from viperlite_tools.codegen import build_module
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler.building import Build, build
 from viperlite_tools.compiler.compiled import CompiledModel
-from viperlite_tools.compiler.memory import Memory, needs
-from viperlite_tools.errors import ModelError, UsageError
+from viperlite_tools.compiler.memory import Memory, check_arena, needs
+from viperlite_tools.errors import UsageError
 from viperlite_tools.graph import Graph
 from viperlite_tools.passes.checking import check
 from viperlite_tools.passes.fusion import fuse
@@ -21,8 +22,8 @@ from viperlite_tools.planning import Lowerer, Plan
 from viperlite_tools.planning.search import Search
 from viperlite_tools.schedule.writer import write_table
 
-_BUDGET_RATIO = 1.025  # between the budgets that are tried
-_CLOSE = 1.25  # a budget within this much of the least may give a smaller arena than that does
+_BUDGET_RATIO = 1.02  # between the budgets that are tried
+_NEAR_THE_LEAST = 8  # budgets: a plan's estimate leaves out its gaps, so any may be the smallest
 
 # What a plan leaves free, of the heap and in one piece. A model that has to be cut down anyway
 # leaves a program its usual share, if it can.
@@ -31,7 +32,9 @@ _FOR_THE_SERVER = 8192, 0
 
 
 def compile_graph(graph: Graph, target: Target, memory: Memory | None = None) -> CompiledModel:
-    return Compiler(graph, target).compile(memory)
+    compiled = Compiler(graph, target).compile(memory)
+    check_arena(compiled)
+    return compiled
 
 
 class Compiler:
@@ -50,11 +53,9 @@ class Compiler:
         self._search = functools.cache(self._search)
 
     def compile(self, memory: Memory | None = None) -> CompiledModel:
-        """The fastest plan that fits. If none fits `memory`, the smallest, for its figures."""
+        """The fastest plan that fits. If none does, the smallest, for its figures."""
         graph, target = self._graph, self._target
         chosen = self._choose(graph.cores, memory)
-        if graph.max_arena and chosen.compiled.arena_bytes > graph.max_arena:
-            raise ModelError(_too_small(chosen.compiled, graph.max_arena))
         builds = {graph.cores: chosen}
         if target.has_second_core:  # so that load() can choose
             other = self._choose(3 - graph.cores, memory)
@@ -65,12 +66,21 @@ class Compiler:
             second_core = build_module("second_core", target)
             code[second_core.file_name] = second_core.mpy
         ways = [builds[cores].way if cores in builds else None for cores in (1, 2)]
+        if all(ways) and not any(step.partner for step in builds[2].program.steps):
+            ways = [chosen.way] * 2  # no step is large enough to share
         table = write_table(graph, list(code), chosen.program.states, ways, graph.cores)
         return replace(chosen.compiled, table=table, code=code)
 
+    def unbounded(self) -> CompiledModel:
+        """As it would be with all the memory that it could use. It has no table."""
+        return self._fastest(self._graph.cores).compiled
+
+    def _fastest(self, cores: int) -> Build:
+        plan = self._search(cores).unbounded() if cores > 1 else self._lowerer.layer_by_layer()
+        return self._build(plan, cores)
+
     def _choose(self, cores: int, memory: Memory | None) -> Build:
-        plain = self._lowerer.layer_by_layer()
-        fastest = found = self._build(self._search(2).unbounded() if cores > 1 else plain, cores)
+        fastest = found = self._fastest(cores)
         if self._excess(fastest, memory, _FOR_THE_SERVER) <= 0:
             return fastest
         for reserves in (_FOR_A_PROGRAM, _FOR_THE_SERVER, (0, 0)):
@@ -81,26 +91,26 @@ class Compiler:
         return found
 
     def _fit(self, fastest: Build, excess: Callable[[Build], int]) -> Build:
-        """Try budgets from the likeliest down, and then any that might be smaller in fact.
+        """Try budgets from the likeliest down, and failing that, all those near the least.
 
         They are the same whatever the limit, so the least that an error names can be had.
         """
         cores, most = fastest.program.cores, fastest.compiled.arena_bytes
         search, state = self._search(cores), sum(len(x.data) for x in fastest.program.states)
-        least = max(search.least_bytes(), 1)
-        ladder = (round(least * _BUDGET_RATIO**n) for n in itertools.count(1))
-        budgets = [least, *itertools.takewhile(lambda budget: budget < most, ladder)]
-        likeliest, smallest = most - state - excess(fastest), fastest
-        lower = [budget for budget in budgets if budget <= likeliest]
-        for budget in lower[::-1] + budgets[len(lower) :]:
-            if budget > likeliest and budget > min(smallest.compiled.arena_bytes, least * _CLOSE):
-                continue
-            candidate = self._build(search.within(budget), cores)
-            if excess(candidate) <= 0:
-                return candidate
-            likeliest = min(likeliest, budget - excess(candidate) // 2)
-            smallest = min(smallest, candidate, key=lambda x: x.compiled.arena_bytes)
-        return smallest
+        ladder = (round(_BUDGET_RATIO**n) for n in itertools.count())
+        budgets = list(itertools.takewhile(lambda budget: budget < most, ladder))
+        likeliest = (most - state - excess(fastest)) * _BUDGET_RATIO**3  # an estimate may be high
+        for budget in reversed(budgets):
+            if budget <= likeliest:
+                if not (plan := search.within(budget)):
+                    break
+                if (over := excess(built := self._build(plan, cores, True))) <= 0:
+                    return built
+                likeliest = budget - over // 2 * (over > budget // 5)
+        least = bisect.bisect(budgets, False, key=lambda budget: bool(search.within(budget)))
+        plans = filter(None, map(search.within, budgets[least : least + _NEAR_THE_LEAST][::-1]))
+        builds = [fastest, *(self._build(plan, cores, True) for plan in plans)]
+        return min(builds, key=lambda each: max(excess(each), 0))
 
     def _excess(self, built: Build, memory: Memory | None, reserves: tuple[int, int]) -> int:
         """The bytes by which it is too large."""
@@ -110,21 +120,8 @@ class Compiler:
         return max([compiled.arena_bytes - limit if limit else 0, *excesses])
 
     def _search(self, cores: int) -> Search:
-        plain = self._build(self._lowerer.layer_by_layer(), 1)
-        return Search(self._lowerer, plain.program, cores)
+        plain = self._build(self._lowerer.layer_by_layer(), cores)
+        return Search(self._lowerer, plain.program)
 
-    def _build(self, plan: Plan, cores: int) -> Build:
-        return build(self._graph, plan, self._lowerer.lower(plan, cores), self._target)
-
-
-def _too_small(compiled: CompiledModel, limit: int) -> str:
-    """The layer that sets the arena is the one at which most bytes are alive."""
-    count = len(compiled.layers)
-    live = [
-        sum(x.nbytes for x in compiled.buffers if x.first <= n <= x.last) for n in range(count)
-    ]
-    return (
-        f"{compiled.graph.name} cannot run in an arena of {limit:,} bytes. The least is "
-        f"{compiled.arena_bytes:,}, which {compiled.layers[live.index(max(live))].operator} sets: "
-        f"give --max-arena {compiled.arena_bytes} or more, or use a smaller model"
-    )
+    def _build(self, plan: Plan, cores: int, is_tight: bool = False) -> Build:
+        return build(self._graph, plan, self._lowerer.lower(plan, cores), self._target, is_tight)

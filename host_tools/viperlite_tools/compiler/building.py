@@ -29,9 +29,9 @@ class Build:
     way: Way
 
 
-def build(graph: Graph, plan: Plan, program: Program, target: Target) -> Build:
+def build(graph: Graph, plan: Plan, program: Program, target: Target, is_tight: bool) -> Build:
     """`graph` is the user's, and `program` is the fused one, lowered by `plan`."""
-    fused, layout = program.graph, Layout(program)
+    fused, layout = program.graph, Layout(program, is_tight)
     replay(program, layout)
     entries = rolling.roll(layout.units(), program.costs.call)
 

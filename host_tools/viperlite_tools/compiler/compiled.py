@@ -61,5 +61,15 @@ class CompiledModel:
         return max(self.arena_bytes, self.block_bytes)
 
     @property
+    def sweeps(self) -> list[Stage]:
+        """The stages in which several layers run together."""
+        return [stage for stage in self.stages if len(stage.layers) > 1]
+
+    @property
+    def streamed_bytes(self) -> int:
+        """That a run reads from flash, if no weights are in RAM."""
+        return sum(layer.streamed_bytes for layer in self.layers)
+
+    @property
     def macs(self) -> int:
         return sum(layer.macs for layer in self.layers)

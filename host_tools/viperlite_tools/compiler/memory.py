@@ -1,11 +1,14 @@
-"""Whether a compiled model fits a board's RAM."""
+"""Whether a compiled model fits a board's RAM, and the user's limit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
+
 from viperlite_tools.compiler.compiled import CompiledModel
+from viperlite_tools.errors import ModelError
 
 
 class Memory(Protocol):
@@ -29,3 +32,17 @@ def spilled_code(memory: Memory, compiled: CompiledModel) -> int:
     if not memory.system_blocks:
         return 0
     return max(0, compiled.machine_code_bytes - sum(sorted(memory.system_blocks)[:-1]))
+
+
+def check_arena(compiled: CompiledModel) -> None:
+    """Refuse the smallest plan that there is, if it is over the user's limit."""
+    graph, least = compiled.graph, compiled.arena_bytes
+    if graph.max_arena and least > graph.max_arena:
+        live = np.zeros(len(compiled.layers), int)
+        for buffer in compiled.buffers:
+            live[max(buffer.first, 0) : buffer.last + 1] += buffer.nbytes
+        cause = f", which {compiled.layers[live.argmax()].operator} sets" if live.size else ""
+        raise ModelError(
+            f"{graph.name} cannot run in an arena of {graph.max_arena:,} bytes. The least is "
+            f"{least:,}{cause}: give --max-arena {least} or more, or use a smaller model"
+        )

@@ -15,10 +15,7 @@ Clock = Literal["us", "cycles", "instructions"]
 OLDEST_FIRMWARE = (1, 23)
 _MPY_VERSION = (6, 3)  # what the pinned mpy-cross writes
 _DESKTOP_WINDOW = 4096
-_SYSTEM_BLOCKS = (
-    "try:import esp32 as _e;_b=[_r[2] for _r in _e.idf_heap_info(_e.HEAP_DATA)]\n"
-    "except ImportError:_b=[]"
-)
+_SYSTEM_BLOCKS = "try:import esp32 as _e;_b=_e.idf_heap_info(_e.HEAP_DATA)\nexcept:_b=[]"
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,7 @@ def probe(console: Console) -> BoardInfo:
     # A real RP2040 reads its id from the flash chip, which the emulators do not have.
     if platform == "rp2" and not any(console.ask('__import__("umachine").unique_id()')):
         emulated, clock = True, "cycles"
+    blocks = console.ask("_b", f"exec({_SYSTEM_BLOCKS!r})") if "ESP32" in machine else []
     description = boards.recognise(machine)
     window = description.window if description else SMALLEST_WINDOW
     return BoardInfo(
@@ -77,7 +75,7 @@ def probe(console: Console) -> BoardInfo:
         emulated=emulated,
         clock=clock,
         window=_DESKTOP_WINDOW if arch == "x64" or machine == SIMULATOR else window,
-        system_blocks=console.ask("_b", _SYSTEM_BLOCKS) if "ESP32" in machine else [],
+        system_blocks=[largest_gap for _, _, largest_gap, *_ in blocks],
     )
 
 

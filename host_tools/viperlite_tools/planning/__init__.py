@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from viperlite_tools.graph import Graph, Tensor
@@ -27,6 +28,7 @@ Plan = tuple[Stage, ...]
 class Lowerer:
     def __init__(self, graph: Graph, target: Machine) -> None:
         self.graph, self.target, self.bands = graph, target, Bands(target)
+        self.sweep = functools.cache(self.sweep)
         self.layers = [row_wise(op) for op in graph.operators]
         settings = [x for each in graph.extensions for x in each.settings.values()]
         kept = [*graph.outputs, *(x for x in settings if isinstance(x, Tensor))]
@@ -34,7 +36,7 @@ class Lowerer:
         self.last_reader |= dict.fromkeys(kept, len(graph.operators))
 
     def layer_by_layer(self, room: int | None = None) -> Plan:
-        return tuple(Stage(range(n, n + 1), room=room) for n in range(len(self.layers)))
+        return tuple(Stage(range(n, n + 1), rooms=(room,)) for n in range(len(self.layers)))
 
     def sweep(self, layers: range, band: int) -> Sweep:
         chosen = [layer for n in layers if (layer := self.layers[n])]
@@ -47,7 +49,7 @@ class Lowerer:
         for tensor in graph.inputs:
             program.address(tensor)
         for stage in plan:
-            program.layer, program.room = stage.layers.start, stage.room
+            program.layer, program.room = stage.layers.start, stage.rooms[0]
             if stage.band:
                 _Sweeping(program, stage, self.sweep(stage.layers, stage.band), self.bands).lower()
             else:
@@ -95,7 +97,7 @@ class _Sweeping:
         for y in outputs:
             program.address(y)
         for turn, position, rows in sweep.bands():
-            program.layer = layers[position]
+            program.layer, program.room = layers[position], self._stage.rooms[position]
             self._lower_band(sweep.layers[position], rows, turn)
         program.layer = layers[-1]
         program.whole_spans([*inputs, *outputs])
@@ -127,7 +129,7 @@ class _Sweeping:
                 copy_bytes(program, new.address, old.address, old.nbytes)
                 moved = old, new
 
-        room, locate = self._stage.room or 0, lambda x, part: span(x, part).address
+        room, locate = program.room or 0, lambda x, part: span(x, part).address
         steps, scratch = [], []
         for core, share in enumerate(self._bands.shares(layer, rows, locate, room, program.cores)):
             fragment, operands = share

@@ -120,7 +120,7 @@ def side_by_side(first: list[Step], second: list[Step], target: Machine) -> list
     together = []
     for (_, own), (_, other) in zip(mine, theirs, strict=True):
         for step, partner in itertools.zip_longest(own, other):
-            if step and partner and is_worth_sharing(step, partner, target):
+            if step and partner and is_worth_sharing(min(step.time, partner.time), target):
                 together.append(step.beside(partner, target))
             else:
                 together += filter(None, (step, partner))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,7 +25,8 @@ from viperlite_tools.schedule.program import Address, Buffer, Program, Step
 
 LONGEST_SWEEP = 12  # layers
 _BANDS = (1, 2, 4, 8, 16)
-_ROOMS = (6144, 3072, 1536, 0)
+_ROOMS = (16384, 12288, 8192, 6144, 4096, 2048, 1024, 0)
+_PER_LAYER = 0.001  # of a sweep's time, for its records: a longer one must be worth their heap
 _COPY_CYCLES = 2  # for a byte of a line's rows, as viper on a Pico
 
 
@@ -35,101 +37,116 @@ class _Option:
     time: float
 
 
+@dataclass(frozen=True)
+class _Shape:
+    """Of a sweep, before its layers are given scratch."""
+
+    layers: range
+    band: int
+    rows: list[int]  # for each layer: the most that it makes in a round,
+    held: list[int]  # and the bytes that are alive then
+    moving: float  # the time that its lines take to move up
+
+
 class Search:
-    def __init__(self, lowerer: Lowerer, plain: Program, cores: int) -> None:
+    def __init__(self, lowerer: Lowerer, plain: Program) -> None:
         """`plain` is the graph lowered layer by layer."""
-        self._lowerer, self._plain, self._cores = lowerer, plain, cores
-        self._costs = plain.costs
+        self._lowerer, self._plain, self._cores = lowerer, plain, plain.cores
         self._band_cost = functools.cache(self._band_cost)
-        self._count = len(lowerer.layers)
-        self._waiting = _live_bytes(plain, born=1)  # before each layer, and after the last
+        self._shapes = functools.cache(self._shapes)
+        self._whole = functools.cache(self._whole)
+        self._waiting = _live_bytes(plain, born=1)  # before each layer
+        self._fastest = [
+            min((whole, *self._halves(n)), key=lambda x: x.time)
+            for n, whole in enumerate(self._whole(None))
+        ]
 
     def unbounded(self) -> Plan:
-        """With memory to spare: each layer is whole, or in two halves where that is faster."""
-        return self._cheapest([[*options] for options in self._roomy()], math.inf)
+        """Each layer is whole, or in two halves where that is faster."""
+        return tuple(option.stage for option in self._fastest)
 
-    def least_bytes(self) -> int:
-        """The lowest budget that has a plan."""
-        least = [0]
-        for options in self._options:
-            least.append(min(max(least[x.stage.layers.start], x.nbytes) for x in options))
-        return least[-1]
-
-    def within(self, budget: int) -> Plan:
-        return self._cheapest(self._options, budget)
-
-    def _cheapest(self, options: list[list[_Option]], budget: float) -> Plan:
-        """`options` are by their last layer."""
-        times: list[float] = [0]
+    def within(self, budget: int) -> Plan | None:
+        """A stage is worth a look only if one of its layers, at its fastest, is over budget."""
+        times: list[float] = [0]  # of the best plan for that many layers
         chosen: list[Stage] = []
-        for ending_here in options:
-            totals = [
-                times[x.stage.layers.start] + x.time if x.nbytes <= budget else math.inf
-                for x in ending_here
-            ]
-            times.append(min(totals))
-            chosen.append(ending_here[totals.index(times[-1])].stage)
-        plan, end = [], self._count
+        tight = -1  # the latest layer that is over it
+        for last, fastest in enumerate(self._fastest):
+            tight = last if fastest.nbytes > budget else tight
+            options = [fastest]
+            for first in range(max(last + 1 - LONGEST_SWEEP, 0), tight + 1):
+                if times[first] < math.inf:
+                    options += self._leaner(range(first, last + 1), budget)
+            totals = {
+                x.stage: times[x.stage.layers.start] + x.time if x.nbytes <= budget else math.inf
+                for x in options
+            }
+            chosen.append(min(totals, key=totals.__getitem__))
+            times.append(totals[chosen[-1]])
+        plan, end = [], len(chosen)
         while end:
             plan.append(chosen[end - 1])
             end = plan[-1].layers.start
-        return tuple(reversed(plan))
+        return tuple(reversed(plan)) if times[-1] < math.inf else None
 
-    def _roomy(self) -> Iterator[list[_Option]]:
-        for n, whole in enumerate(self._whole(self._plain, None)):
-            layer = self._lowerer.layers[n]
-            halves = layer and self._cores > 1 and self._sweeps(range(n, n + 1), layer.height)
-            yield [whole, *itertools.islice(halves or (), 1)]
+    def _halves(self, n: int) -> Iterator[_Option]:
+        """Each core has the scratch that one core would."""
+        if self._cores > 1 and (layer := self._lowerer.layers[n]):
+            room = sum(buffer.nbytes for buffer in self._plain.pieces[n].scratch)
+            yield self._swept(self._shape(range(n, n + 1), layer.height), [room])
 
-    @functools.cached_property
-    def _options(self) -> list[list[_Option]]:
-        lowerer, options = self._lowerer, list(self._roomy())
-        for room in _ROOMS:
-            program = lowerer.lower(lowerer.layer_by_layer(room))
-            for n, option in enumerate(self._whole(program, room)):
-                options[n].append(option)
-        for first in range(self._count):
-            layers: list[RowWise] = []
-            for layer in lowerer.layers[first : first + LONGEST_SWEEP]:
-                if not (layer and can_follow(layers, layer)):
-                    break
-                layers.append(layer)
-                span = range(first, first + len(layers))
-                lowest = min(each.height for each in layers)
-                if len(layers) > 1 or self._cores > 1:
-                    for band in (x for x in _BANDS if x < lowest):
-                        options[span[-1]] += self._sweeps(span, band)
-        return options
+    def _leaner(self, layers: range, budget: int) -> Iterator[_Option]:
+        """The ways to run these layers as one stage. Each has the most scratch that fits."""
+        if len(layers) == 1:
+            options = (self._whole(room)[layers.start] for room in (None, *_ROOMS))
+            yield from itertools.islice((x for x in options if x.nbytes <= budget), 1)
+        for shape in self._shapes(layers):
+            if max(shape.held) <= budget:
+                spare = (budget - held for held in shape.held)
+                yield self._swept(shape, list(map(self._most_room, layers, shape.rows, spare)))
 
-    def _whole(self, program: Program, room: int | None) -> Iterator[_Option]:
-        live, saved = _live_bytes(program, born=0), [0] * self._count
+    def _most_room(self, n: int, rows: int, spare: int) -> int:
+        rooms = (x for x in _ROOMS if x * self._cores <= spare * 2)
+        return next((x for x in rooms if self._band_cost(n, rows, x)[1] <= spare), 0)
+
+    def _whole(self, room: int | None) -> list[_Option]:
+        lowerer, program = self._lowerer, self._plain
+        if room is not None:
+            program = lowerer.lower(lowerer.layer_by_layer(room), self._cores)
+        live, saved = _live_bytes(program, born=0), [0] * len(program.pieces)
         for (output, source), lead in program.leads().items():
             saved[source.last] = max(saved[source.last], _overlap(output.nbytes, source, lead))
-        start = 0
-        for n, piece in enumerate(program.pieces):
-            steps, start = program.steps[start : piece.end], piece.end
-            yield _Option(Stage(range(n, n + 1), 0, room), live[n] - saved[n], self._time(steps))
+        ends = itertools.pairwise([0, *(piece.end for piece in program.pieces)])
+        times = (self._time(program.steps[start:end]) for start, end in ends)
+        stages = lowerer.layer_by_layer(room)
+        return [_Option(stages[n], live[n] - saved[n], time) for n, time in enumerate(times)]
 
-    def _sweeps(self, layers: range, band: int) -> Iterator[_Option]:
-        """One for each amount of scratch, the most first."""
-        sweep = self._lowerer.sweep(layers, band)
-        made = np.diff(sweep.made)
+    def _shapes(self, layers: range) -> list[_Shape]:
+        chain: list[RowWise] = []
+        for layer in self._lowerer.layers[layers.start : layers.stop]:
+            if not (layer and can_follow(chain, layer)):
+                return []
+            chain.append(layer)
+        lowest = min(layer.height for layer in chain)
+        is_useful = len(layers) > 1 or self._cores > 1
+        return [self._shape(layers, band) for band in _BANDS if is_useful and band < lowest]
+
+    def _shape(self, layers: range, band: int) -> _Shape:
+        sweep, costs = self._lowerer.sweep(layers, band), self._plain.costs
+        made, moving = np.diff(sweep.made), 0.0
         held = np.full(
             len(layers), self._waiting[layers.start] + self._output_bytes(sweep, layers)
         )
-        moving = 0.0
         for line in sweep.lines.values():
             held[slice(None) if line.lasts else slice(line.first, line.last + 1)] += line.nbytes
-            copy = self._costs.call + line.nbytes * _COPY_CYCLES * self._costs.other_kernels
+            copy = costs.call + line.nbytes * _COPY_CYCLES * costs.other_kernels
             moving += line.lasts * np.count_nonzero(made[line.first]) * copy
-        bands = made.max(1).tolist()
-        for room in _ROOMS:
-            time, nbytes = moving, 0
-            for layer, rows, others in zip(sweep.layers, bands, held.tolist(), strict=True):
-                band_time, scratch = self._band_cost(layer, rows, room)
-                time += band_time * layer.height / rows
-                nbytes = max(nbytes, others + scratch)
-            yield _Option(Stage(layers, band, room), nbytes, time)
+        return _Shape(layers, band, made.max(1).tolist(), held.tolist(), moving)
+
+    def _swept(self, shape: _Shape, rooms: list[int]) -> _Option:
+        times, scratch = zip(*map(self._band_cost, shape.layers, shape.rows, rooms), strict=True)
+        time = (shape.moving + sum(times)) * (1 + _PER_LAYER * len(rooms))
+        nbytes = max(map(operator.add, shape.held, scratch))
+        return _Option(Stage(shape.layers, shape.band, tuple(rooms)), nbytes, time)
 
     def _output_bytes(self, sweep: Sweep, layers: range) -> int:
         """Of those that are whole, less what one of them can take of an input's place."""
@@ -146,8 +163,10 @@ class Search:
         whole = sum(y.nbytes for y in outputs.values() if y not in sweep.lines)
         return whole - max(overlaps, default=0)
 
-    def _band_cost(self, layer: RowWise, rows: int, room: int) -> tuple[float, int]:
-        """The time and the scratch of a band from the middle."""
+    def _band_cost(self, n: int, rows: int, room: int) -> tuple[float, int]:
+        """A layer's time and scratch in bands of that many rows, going by one from the middle."""
+        layer = self._lowerer.layers[n]
+        assert layer
 
         def anywhere(tensor: Tensor, _: range | None) -> Address:
             return Address(Buffer(tensor.name, 0, 0, 0))
@@ -160,13 +179,14 @@ class Search:
             lambda own, other: side_by_side(own, other, lowerer.target),
             (fragment.steps for fragment, _ in shares),
         )
-        return self._time(steps), sum(x.nbytes for each, _ in shares for x in each.scratch)
+        scratch = sum(buffer.nbytes for fragment, _ in shares for buffer in fragment.scratch)
+        return self._time(steps) * layer.height / rows, scratch
 
     def _time(self, steps: list[Step]) -> float:
         """With the weights streamed: a model that needs a plan seldom has room for them all."""
         blocks = (block for block, _ in itertools.groupby(step.constants for step in steps))
         streamed = sum(len(constant.data) for block in blocks for constant in block)
-        return sum(step.time for step in steps) + streamed * self._costs.streamed_byte
+        return sum(step.time for step in steps) + streamed * self._plain.costs.streamed_byte
 
 
 def _live_bytes(program: Program, born: int) -> list[int]:

@@ -14,13 +14,16 @@ from viperlite_tools.schedule.places import ArenaBuffer, Part, Place, Stop
 from viperlite_tools.schedule.program import Address, Buffer, Constant, Program, State, Step
 from viperlite_tools.schedule.rolling import Call, Form, Unit
 
+_RETRIES = 4
+
 
 class Layout:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_tight: bool = False) -> None:
+        """Where memory `is_tight`, the planner gets more time to close its gaps."""
         self._program = program
         requests = {b: planner.Request(b.nbytes, b.first, b.last) for b in program.buffers}
         leads = {(requests[y], requests[x]): lead for (y, x), lead in program.leads().items()}
-        offsets = planner.plan(list(requests.values()), leads)
+        offsets = planner.plan(list(requests.values()), leads, _RETRIES * is_tight)
         self.arena_bytes = planner.arena_size(offsets)  # without the state
         self._offsets = {buffer: offsets[request] for buffer, request in requests.items()}
         self._regions = {state: region for region, state in enumerate(program.states, 1)}

@@ -71,7 +71,7 @@ class Stage:
 
     layers: range
     band: int = 0  # the rows that its lowest tensor gains in a round; 0 for a whole layer
-    room: int | None = None  # the scratch that a convolution keeps to; None for what is spare
+    rooms: tuple[int | None, ...] = (None,)  # each layer's scratch; None for what is spare
 
 
 @dataclass(frozen=True)

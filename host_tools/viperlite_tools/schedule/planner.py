@@ -10,6 +10,7 @@ or more below it: its writes then never catch up with the reads.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,21 +42,29 @@ _ORDERS: tuple[Callable[[Request], tuple[int, int]], ...] = (
     lambda request: (-request.size, -request.first),
     lambda request: (request.first, -request.size),
     lambda request: (-request.last, -request.size),
+    lambda request: ((request.first - request.last - 1) * request.size, request.first),
 )
 
 
-def plan(requests: Sequence[Request], leads: Leads) -> dict[Request, int]:
-    """Each buffer's offset in the arena."""
+def plan(requests: Sequence[Request], leads: Leads, retries: int = 0) -> dict[Request, int]:
+    """Each buffer's offset in the arena.
+
+    A retry of an order takes first the buffer that was the last to widen the arena.
+    """
     neighbours: dict[Request, list[Request]] = {request: [] for request in requests}
     for a, b in _coexisting(requests):
         neighbours[a].append(b)
         neighbours[b].append(a)
-    plans = (
-        _place(sorted(requests, key=order), neighbours, leads, direction)
-        for order in _ORDERS
-        for direction in (1, -1)
-    )
-    offsets = min(plans, key=arena_size)
+
+    def plans() -> Iterator[dict[Request, int]]:
+        for key, direction in itertools.product(_ORDERS, (1, -1)):
+            order = sorted(requests, key=key)
+            for _ in range(1 + retries):
+                offsets, widest = _place(order, neighbours, leads, direction)
+                yield offsets
+                order = order[widest : widest + 1] + order[:widest] + order[widest + 1 :]
+
+    offsets = min(plans(), key=arena_size)
     check(offsets, leads)
     return offsets
 
@@ -93,16 +102,19 @@ def _place(
     neighbours: Mapping[Request, list[Request]],
     leads: Leads,
     direction: int,
-) -> dict[Request, int]:
-    """`direction` settles ties: 1 for the lowest place, -1 for the highest."""
+) -> tuple[dict[Request, int], int]:
+    """The offsets, and the position in `order` of the last buffer that widened the arena.
+
+    `direction` settles ties: 1 for the lowest place, -1 for the highest.
+    """
 
     def clearance(lower: Request, upper: Request) -> int:
         lead = leads.get((lower, upper))
         return lower.size if lead is None else min(lower.size, aligned(lead))
 
     offsets: dict[Request, int] = {}
-    bottom = top = 0
-    for request in order:
+    bottom = top = widest = 0
+    for position, request in enumerate(order):
         forbidden = sorted(
             (
                 offsets[other] - clearance(request, other),
@@ -116,8 +128,9 @@ def _place(
             places,
             key=lambda at: (max(top, at + request.size) - min(bottom, at), direction * at),
         )
-        bottom, top = min(bottom, offset), max(top, offset + request.size)
-    return {request: offset - bottom for request, offset in offsets.items()}
+        if offset < bottom or offset + request.size > top:
+            bottom, top, widest = min(bottom, offset), max(top, offset + request.size), position
+    return {request: offset - bottom for request, offset in offsets.items()}, widest
 
 
 def _free_places(forbidden: list[tuple[int, int]], edges: tuple[int, int]) -> list[int]:

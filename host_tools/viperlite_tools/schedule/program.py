@@ -262,6 +262,15 @@ class Program:
             record[name] = self._keep_alive(value) if isinstance(value, Address) else int(value)
         self.add_steps([Step(self.layer, kernel, record, round(cost + self.costs.call))])
 
+    def is_worth_sharing(self, time: float) -> bool:
+        return self.cores > 1 and is_worth_sharing(time, self.target)
+
+    def pair_last_steps(self) -> None:
+        """Run the last two at once. Neither may touch what the other writes."""
+        step, partner = self.steps[-2:]
+        assert step.constants == partner.constants
+        self.steps[-2:] = [step.beside(partner, self.target)]
+
     @contextlib.contextmanager
     def repeat(self, times: int) -> Iterator[None]:
         """Take the steps made inside `times` times. Each repeat costs a board one word of RAM."""
@@ -287,9 +296,9 @@ class Program:
         self.macs[self.layer] += int(count)
 
 
-def is_worth_sharing(step: Step, partner: Step, target: Machine) -> bool:
-    """Small steps stay on one core."""
-    return min(step.time, partner.time) > 2 * HAND_OVER_CALLS * target.tuning.costs.call
+def is_worth_sharing(time: float, target: Machine) -> bool:
+    """Whether to give the second core that much work. Small steps stay on one."""
+    return time > 2 * HAND_OVER_CALLS * target.tuning.costs.call
 
 
 def slices(count: int, cycles_each: float, multiple: int = 1) -> Iterator[range]:

@@ -52,8 +52,9 @@ def write_table(
             offsets[id(way)] = len(rest)
             code = [files.index(name) - 1 for name in way.description["code"]]
             places = {"code": code, "block_starts": [starts[block] for block in way.blocks]}
-            sections = _json(way.description | places), _Steps(way).content, _stops(graph, way)
-            rest += struct.pack(table.SECTIONS, *map(len, sections)) + b"".join(sections)
+            stops, lines = _stops(graph, way)
+            sections = _json(way.description | places), _Steps(way).content, stops
+            rest += struct.pack(table.SECTIONS, *map(len, sections)) + b"".join(sections) + lines
     struct.pack_into(table.HEADER, rest, 0, cores, *(offsets[id(way)] for way in ways))
     names = _text(" ".join(files))
     checksums = zlib.crc32(names), zlib.crc32(rest)
@@ -121,14 +122,18 @@ class _Steps:
         self.content += b"".join(addresses)
 
 
-def _stops(graph: Graph, way: Way) -> bytes:
-    """A line for each, so that a board need not hold them all."""
-    lines = []
+def _stops(graph: Graph, way: Way) -> tuple[bytes, bytes]:
+    """The stops, and the lines of JSON that they point to. A loop's stops share theirs."""
+    stops, starts, lines = bytearray(), {}, bytearray()
     for stop in way.stops:
         op = graph.operators[stop.layer]
         places = ([x and _place(x.place) for x in each] for each in (stop.inputs, stop.outputs))
-        lines.append(_json([op.index, op.kind, int(stop.has_steps), *places]).rstrip() + b"\n")
-    return b"".join(lines)
+        line = _json([op.kind, int(stop.has_steps), *places]).rstrip() + b"\n"
+        if line not in starts:
+            starts[line] = len(lines)
+            lines += line
+        stops += struct.pack(table.STOP_ENTRY, op.index, starts[line])
+    return bytes(stops), bytes(lines)
 
 
 def describe_port(port: PlacedTensor) -> dict[str, Any]:

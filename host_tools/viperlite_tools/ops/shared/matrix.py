@@ -47,6 +47,7 @@ def dense(
 
     With no `dst`, the result is at the address returned: a word for each filter, without its bias.
     Weights are `tied` if other layers have them too, as in an unrolled recurrent layer.
+    On two cores, each takes half of the filters of every step.
     """
     costs, (stored, channels) = program.costs, packed(filters, program.tuning)
     count, groups, _ = stored.shape
@@ -56,34 +57,42 @@ def dense(
     if tied and groups > 1 and count * (4 * groups + CHANNEL_BYTES) > BLOCK_BYTES:
         # Each layer has scales of its own. With one group beside them, the rest is stored once.
         depths = [*parts(groups - 1, DENSE_DEPTH // 4), range(groups - 1, groups)]
-    patch = program.scratch(8 * len(depths[0]))
     keeps_sums = len(depths) > 1 or dst is None
     held = count if keeps_sums else len(_tiles(count, groups, True)[0])
+    tile_weights = len(_tiles(count, len(depths[0]), True)[-1]) * 4 * len(depths[0])
+    cores = 1 if widened or not program.is_worth_sharing(tile_weights * costs.dense / 2) else 2
+    patches = [program.scratch(8 * len(depths[0])) for _ in range(cores)]
     sums = program.scratch(4 * (held + held % 2 * widened))
     for depth in depths:
         finish = depth is depths[-1] and dst is not None
         for tile in _tiles(count, len(depth), finish):
             weights = stored[tile.start : tile.stop, depth.start : depth.stop]
-            # Fields that a step does not use are all alike, so that tied layers can share steps.
-            program.tuned_step(
-                code,
-                weights.size * costs.dense
-                + len(tile) * costs.row_output
-                + 4 * len(depth) * costs.input,
-                src=patch if tile.start else src + 4 * depth.start,
-                dst=dst + tile.start if dst and finish else sums,
-                weights=_widened(weights) if widened else weights,
-                channels=channels[tile.start : tile.stop if finish else tile.start],
-                patch=patch,
-                sums=sums + (4 * tile.start if keeps_sums else 0),
-                filters=len(tile),
-                groups=len(depth),
-                widen=tile.start == 0,
-                resume=0 if depth is depths[0] else -1,
-                finish=finish,
-                rectified=finish and filters.rectified,
-                **{name: n * finish for name, n in filters.scaling.fields().items()},
-            )
+            weights = program.constant(_widened(weights) if widened else weights)
+            scales = program.constant(channels[tile.start : tile.stop if finish else tile.start])
+            shares = list(parts(len(tile), -(-len(tile) // cores)))
+            for own, patch in zip(shares, patches, strict=False):
+                first = tile.start + own.start
+                # Fields that a step does not use are all alike, so tied layers can share steps.
+                program.tuned_step(
+                    code,
+                    len(own) * (4 * len(depth) * costs.dense + costs.row_output)
+                    + 4 * len(depth) * costs.input,
+                    src=patch if tile.start else src + 4 * depth.start,
+                    dst=dst + first if dst and finish else sums,
+                    weights=weights + own.start * 4 * len(depth),
+                    channels=scales + own.start * CHANNEL_BYTES * finish,
+                    patch=patch,
+                    sums=sums + 4 * (first if keeps_sums else own.start),
+                    filters=len(own),
+                    groups=len(depth),
+                    widen=tile.start == 0,
+                    resume=0 if depth is depths[0] else -1,
+                    finish=finish,
+                    rectified=finish and filters.rectified,
+                    **{name: n * finish for name, n in filters.scaling.fields().items()},
+                )
+            if len(shares) > 1:
+                program.pair_last_steps()
     return sums
 
 
