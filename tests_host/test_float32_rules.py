@@ -12,7 +12,6 @@ from tests_host.helpers.graphs import chain, constant, single, tensor
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.errors import ModelError
 from viperlite_tools.passes.checking import check, lowering_for
-from viperlite_tools.schedule.layout import constants_of
 from viperlite_tools.schedule.program import BLOCK_BYTES, Buffer, Program
 
 VALID = {"padding": "VALID", "stride_w": 1, "stride_h": 1}
@@ -143,7 +142,7 @@ def test_large_layers_are_cut_into_short_steps_with_small_blocks(graph):
     for step in steps_of(graph):
         assert_stays_inside(step)
         assert step.time <= LONGEST_STEP
-        assert sum(len(constant.data) for constant in constants_of(step)) <= BLOCK_BYTES
+        assert sum(len(constant.data) for constant in step.constants) <= BLOCK_BYTES
 
 
 def test_a_layer_of_countless_steps_is_refused(monkeypatch):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import micropython
 
 from viperlite.kernels.language import ENDED, int32, ptr32, viper
-from viperlite.table import AGAIN, LOOP, PATCH, RESTORE
+from viperlite.table import AGAIN, LOOP, NO_BLOCK, PATCH, RESTORE
 
 if TYPE_CHECKING:
     from viperlite.steps import Call, Steps
@@ -56,12 +56,27 @@ class Loops:
         elif kind == PATCH:
             steps.add((_patch, self._read_patch(words)))
         elif kind == LOOP:
-            self._start = len(steps.calls), steps.buffered, steps.streamed_bytes
+            self._before = len(steps.calls), steps.streamed_bytes, steps.buffered
+            steps.buffered = NO_BLOCK  # a later turn finds another block there than the first does
+            steps.reads.clear()
         elif kind == AGAIN:
-            start, buffered, streamed = self._start
-            steps.constants(buffered)  # each turn must find the block that the first one did
-            steps.streamed_bytes += (steps.streamed_bytes - streamed) * (words[0] - 1)
-            steps.add((_repeat, (words[0], steps.calls[start:])))
+            self._end_loop(words[0])
+
+    def _end_loop(self, times: int) -> None:
+        steps, (start, streamed, buffered) = self._steps, self._before
+        readings = times
+        if len(steps.reads) == 1:  # the seek and the read of a lone block go before the loop
+            read, readings = steps.reads[0], int(steps.buffered != buffered)
+            lists: Any = steps.calls, steps.stops
+            for items in lists:
+                items[start : read + 1] = (
+                    items[read - 1 : read - 1 + 2 * readings] + items[start : read - 1]
+                )
+            start += 2 * readings
+        elif not steps.reads:
+            steps.buffered = buffered
+        steps.streamed_bytes += (steps.streamed_bytes - streamed) * (readings - 1)
+        steps.add((_repeat, (times, steps.calls[start:])))
 
     def _read_patch(self, words: Any) -> tuple[int, Any]:
         restore: Any = self._restore

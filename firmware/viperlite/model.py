@@ -202,7 +202,8 @@ class Model:
     def _advance(self, to_stop: bool) -> bool:
         self._check_open()
         self.ready = False
-        cursor, self._cursor = self._cursor, 0  # after an exception, a run starts afresh
+        cursor = self._cursor
+        self._cursor = 0  # after an exception, a run starts afresh
         cursor = self._steps.advance(cursor, to_stop)
         self.ready = cursor == 0
         self._cursor = max(cursor, 0)

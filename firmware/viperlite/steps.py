@@ -105,6 +105,7 @@ class Steps:
                 raise ValueError("model %r has no custom operator %r" % (table.name, name))
         self._blocks = table.read_blocks(stream)
         self.originals: list[Call] = []
+        self.reads: list[int] = []  # where they are among the calls
         self._streamed: dict[int, Any] = {}  # for steps to share: reads by block, seeks by -offset
         self._page = memoryview(b"")  # what is left of it
         table.file.seek(table.steps_at)
@@ -125,7 +126,7 @@ class Steps:
                 raise table.damage("a step names a kernel or block that it does not have")
             if flags & PAUSE:
                 self.add(pause)
-            constants = self.constants(block)
+            constants = self._constants(block)
             if words:
                 record = self._read_record(4 * words)
                 call = self._bind(kernels[kernel], record, addresses, regions, constants, ops)
@@ -135,7 +136,7 @@ class Steps:
             if not flags & BESIDE:
                 self.add((both, call + beside) if beside else call, flags & STOP)
             beside = flags & BESIDE and call
-        del self.originals, self._streamed, self._page
+        del self.originals, self.reads, self._streamed, self._page
         del self._buffer  # reads keep it, if there are any
 
     def add(self, call: Call, stop: int = 0) -> None:
@@ -178,7 +179,7 @@ class Steps:
             return kernel.bind_step(record, views, ops)
         return _call_of(kernel, record)
 
-    def constants(self, block: int) -> Any:
+    def _constants(self, block: int) -> Any:
         """Where a block is when its step runs, adding the calls that bring it there."""
         if block == NO_BLOCK or block in self._blocks:
             return self._blocks.get(block, b"")
@@ -194,6 +195,7 @@ class Steps:
         if block != last:
             if last == NO_BLOCK or table.block_starts[last] + table.block_sizes[last] != start:
                 self.add(shared.setdefault(-start, (self._seek, start)))
+            self.reads.append(len(self.calls))
             self.add(read)
             self.streamed_bytes += len(buffer)
             self.buffered = block

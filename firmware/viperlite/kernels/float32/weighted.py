@@ -2,6 +2,7 @@
 
 A pixel is computed with the quick sums of sums.py. Where terms cancel so far that their rounding
 would show, or an input is not a normal number, it is computed again exactly as TFLM does it.
+No pixel's result depends on another's, so the bits are the same in bands, and on two cores.
 """
 
 from viperlite.kernels.float32.softfloat import (
@@ -24,10 +25,9 @@ from viperlite.kernels.float32.sums import (
 from viperlite.kernels.language import Address, inline, ptr32, uint, viper
 from viperlite.kernels.window import Sliding, slide
 
-# The words of a step's `status`.
-PEAK = 0  # the largest exponent field in the layer's output so far
-DOUBT = 1  # what PEAK must reach for this pixel's sums to be good enough
-STATUS_BYTES = 8
+# A step's `status`: the exponent field that an output of the pixel must reach, for all to be good.
+DOUBT = 0
+STATUS_BYTES = 4
 CERTAIN_DOUBT = 256
 
 
@@ -43,7 +43,6 @@ class Weighted(Sliding):
     sums_step: int  # from those of one input channel to the next: 0 unless depthwise
     filter_step: int  # in the output
     dst_gap: int  # after each row of the output
-    first: int  # whether this is the layer's first step
     resume: int  # whether what is in dst takes the place of the bias
     trusted_bits: int  # a total with fewer has cancelled too far
     low: int
@@ -53,8 +52,6 @@ class Weighted(Sliding):
 @viper
 def run(p: Weighted) -> None:
     status = ptr32(p.status)
-    if p.first:
-        status[PEAK] = 0
     x = p.x
     y = p.y
     dst = p.dst
@@ -86,7 +83,7 @@ def run(p: Weighted) -> None:
 
         s = ptr32(p.sums)
         w = ptr32(bias)
-        peak = status[PEAK]
+        peak = 0
         while int(s) - end:
             if exact:
                 value = add(s[0], w[0])
@@ -101,7 +98,6 @@ def run(p: Weighted) -> None:
         if status[DOUBT] > peak:
             exact = 1
             continue
-        status[PEAK] = peak
 
         s = ptr32(p.sums)
         w = ptr32(dst)

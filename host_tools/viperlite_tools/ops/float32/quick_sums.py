@@ -38,7 +38,6 @@ def weigh(program: Program, filters: Filters, at: Placement, scratch: Address | 
     tiles, window, strides = _tiles(filters), at.window, at.strides
     depth, most = filters.weights.size // filters.count, max(len(x.filters) for x in tiles)
     scratch = scratch or program.scratch(STATUS_BYTES + SUM_BYTES * most)
-    first = True
     for tile in tiles:
         weights = program.constant(_pack(tile.weights))
         bias = program.constant(filters.biases[tile.filters.start : tile.filters.stop])
@@ -61,13 +60,11 @@ def weigh(program: Program, filters: Filters, at: Placement, scratch: Address | 
                     sums_step=fan * SUM_BYTES * filters.depthwise,
                     filter_step=strides.filter,
                     dst_gap=strides.row_gap,
-                    first=first,
                     resume=at.resume or not tile.starts,
                     trusted_bits=_trusted_bits(depth),
                     **activation_bounds(filters.activation if tile.finishes else None),
                     **window.fields(pixels),
                 )
-                first = False
 
 
 def _tiles(filters: Filters) -> list[_Tile]:

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from viperlite_tools.schedule.kernel import kernel
+from viperlite_tools.schedule.rolling import Call, Form, Loop, Patch, Unit, heap_bytes, roll
+
+FORMS = [Form(kernel("copy"), block, (None,) * 12) for block in range(3)]
+
+
+def unrolled(entries, records):
+    """As a board takes them."""
+    for entry in entries:
+        if isinstance(entry, Loop):
+            for _ in range(entry.times):
+                yield from unrolled(entry.body, records)
+        elif isinstance(entry, Patch):
+            for record, word, change in entry.changes:
+                records[record][word] += change
+        else:
+            words = [records.setdefault(x, list(x.first.words)) for x in entry.records]
+            yield tuple(map(Call, (x.first.form for x in entry.records), map(tuple, words)))
+
+
+def stretch(rng, times):
+    """A few steps again and again, with some words that move on, and now and then one astray."""
+    shape = (rng.integers(1, 6), rng.integers(1, 3))
+    forms, words = rng.integers(3, size=shape), rng.integers(2, size=(*shape, 12))
+    paces = rng.integers(-9, 9, words.shape) * (rng.random(words.shape) < 0.1)
+    for turn in range(times):
+        now = (words + turn * paces + (rng.random(words.shape) < 0.002)).tolist()
+        for step, chosen in zip(now, forms, strict=True):
+            calls = (Call(FORMS[form], tuple(x)) for form, x in zip(chosen, step, strict=True))
+            yield Unit(tuple(calls), False, int(chosen[0]) * 10**6)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rolled_steps_are_the_same_steps_in_less_memory(seed):
+    rng = np.random.default_rng(seed)
+    units = [unit for times in (1, 40, 2, 3, 60, 1) for unit in stretch(rng, times)]
+    entries = roll(units, 100)
+    assert list(unrolled(entries, {})) == [unit.calls for unit in units]
+    distinct = len({call for unit in units for call in unit.calls})
+    assert heap_bytes(entries) < max(60 * distinct, 8000)
