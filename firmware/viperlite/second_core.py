@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import micropython
 
-from viperlite.kernels.language import MAY_BE_ESP32, WORD_BITS, ptr32, viper
+from viperlite.kernels.language import ENDED, MAY_BE_ESP32, WORD_BITS, ptr32, viper
 
 if TYPE_CHECKING:
 
@@ -146,3 +146,14 @@ def stop() -> None:
     # does not say when they are over, so outlast them many times, on the clock that both share.
     for _ in range(EXIT_TURNS):
         pass
+
+
+def guarded(calls: list[tuple[Any, Any]]) -> int | None:
+    """A run. If Ctrl-C or an error ends it, core 1 is free again until the next."""
+    try:
+        for function, argument in calls:
+            if function(argument) is ENDED:
+                return ENDED
+    except BaseException:
+        stop()
+        raise
