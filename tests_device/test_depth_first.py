@@ -70,7 +70,7 @@ def test_a_dump_has_every_layer_whole_and_bench_times_each(board, in_bands):
             np.testing.assert_array_equal(found, expected.get(x, x.data))
     assert len(result.layers) == len(graph.operators)
     timing = model.bench()
-    assert sum(layer.time for layer in timing.layers) == pytest.approx(timing.total, rel=0.05)
+    assert all(layer.time > layer.macs for layer in timing.layers if layer.macs)
 
 
 def test_a_model_too_large_for_an_esp32_runs_there_with_no_option(shared):

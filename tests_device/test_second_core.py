@@ -1,11 +1,11 @@
 """The worker on core 1, and what the emulated boards must model for it."""
 
 import ast
-import time
 
 import pytest
 
 from tests_device.helpers.boards import emulator, own_board
+from tests_device.helpers.programs import interrupted
 from viperlite_tools import device
 from viperlite_tools.codegen import build_module
 from viperlite_tools.codegen.target import Target
@@ -114,28 +114,15 @@ except MemoryError:
 
 
 def test_ctrl_c_finds_it_either_started_or_stopped(pico):
-    loop = b"""
+    loop = """
 try:
-    print("<" * 2)
+    running()
     while True: start(); cores(); stop()
 except KeyboardInterrupt:
     print(cores(), stop(), _thread.start_new_thread(mark, (0,)))
-\x04"""
-    console = pico._console
-
-    def hear(end):
-        heard, deadline = b"", time.monotonic() + 20
-        while not heard.endswith(end):
-            heard += console.read()
-            assert time.monotonic() < deadline, heard
-        return heard
-
-    for turn in range(3):
-        console.write(loop)
-        hear(b"<<\r\n")
-        time.sleep(0.01 * turn)
-        console.write(b"\x03")
-        assert hear(b"\x04>") == b"[1, 2] None 2\r\n\x04\x04>"
+"""
+    for turn in range(4):
+        assert interrupted(pico, loop, after=0.01 * turn) == "[1, 2] None 2"
 
 
 def test_a_write_waits_for_a_second_core_that_has_masked_its_interrupts(pico):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests_device.helpers.boards import dense, own_board
-from tests_device.helpers.programs import load, value
+from tests_device.helpers.programs import interrupted, load, value
 from tests_host.helpers.graphs import random_inputs
 from tests_host.helpers.random_cnns import least_arena, random_cnn
 from viperlite_tools import api
@@ -55,14 +55,14 @@ def run(m):
     locked(m.invoke, None)
     return m.cores, bytes(m.output(0)), time.ticks_diff(time.ticks_us(), began)
 """)
-    one, two = value(board, "run(m), run(viperlite.load('under_test', cores=2))".join("()"))
+    one, two = value(board, "(run(m), run(viperlite.load('under_test', cores=2)))")
     assert (one[0], two[0], one[1]) == (1, 2, two[1])
     assert two[2] < 0.75 * one[2]  # in emulated cycles, which are the same on every computer
 
 
 @on_a_pico
 def test_a_run_can_be_interrupted_anywhere(board):
-    """The timer's callback sets the same flag as Ctrl-C does, at a time that the test chooses."""
+    """At calls of the test's choosing, then by Ctrl-C itself, and then by a soft reset."""
     graph = api.open_model(network(1), cores=2)
     graph = api.open_model(graph, max_arena=least_arena(graph, Target.of(board.info)) * 3 // 2)
     [row] = random_inputs(np.random.default_rng(0), graph)
@@ -86,6 +86,13 @@ for at in range(0, len(calls), len(calls) // 12):
     with open("note", "w") as file: print(file.write("abc"), run())
 """)
     assert set(printed.splitlines()) == {"3 True"}
+
+    write = "with open('note', 'w') as file: print(file.write('abc'), {})"
+    loop = "try:\n running()\n while True: m.invoke()\nexcept KeyboardInterrupt:\n "
+    for turn in range(6):
+        assert interrupted(board.device, loop + write.format("run()"), turn * 0.03) == "3 True"
+    board.soft_reset()
+    assert board.exec(f"{write.format(True)}\n{CORE_IS_FREE}") == "3 True\n"
 
 
 @on_a_pico

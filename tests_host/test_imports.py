@@ -17,9 +17,10 @@ LAYERS = {
     "front_ends": ("front_ends", "graph ops"),
     "importers": ("importers tflite_schema tflite_writer", "graph front_ends"),
     "passes": ("passes", "graph ops"),
+    "planning": ("planning", "graph schedule ops passes"),
     "compiler": (
         "compiler custom_ops",
-        "graph kernels table codegen schedule ops front_ends importers passes",
+        "graph kernels table codegen schedule ops front_ends importers passes planning",
     ),
     "oracle": ("oracle", "graph ops importers"),
     "data": ("data", "graph"),

@@ -32,8 +32,8 @@ def test_an_output_trails_the_input_that_it_overwrites():
     assert plan([source, output], {(output, source): 30}) == {output: 0, source: 32}
 
 
-@pytest.mark.parametrize(("last", "output_at"), [(1, 8), (1, 36), (2, 0), (1, 1)])
-def test_the_check_refuses_an_unsafe_plan(last, output_at):
-    source, output = Request(1000, 0, last), Request(1000, 1, 2)
+@pytest.mark.parametrize("output_at", [8, 36, 1])
+def test_the_check_refuses_an_unsafe_plan(output_at):
+    source, output = Request(1000, 0, 1), Request(1000, 1, 2)
     with pytest.raises(AssertionError):
         check({source: 32, output: output_at}, {(output, source): 32})

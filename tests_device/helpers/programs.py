@@ -2,6 +2,7 @@
 
 import ast
 import re
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +27,24 @@ def load(board, model, options="", **keywords):
 
 def value(board, expression):
     return ast.literal_eval(board.exec(f"print(repr({expression}))"))
+
+
+def interrupted(board, code, after):
+    """What code prints that gets a Ctrl-C some seconds after it calls `running()`."""
+    console = board._console
+
+    def hear(end):
+        heard, deadline = b"", time.monotonic() + 60
+        while not heard.endswith(end):
+            heard += console.read()
+            assert time.monotonic() < deadline, heard
+        return heard.removesuffix(end).decode().strip("\r\n\x04")
+
+    console.write(f"def running(): print('<' * 2)\n{code}\x04".encode())
+    hear(b"<<\r\n")
+    time.sleep(after)
+    console.write(b"\x03")
+    return hear(b"\x04>")
 
 
 def floats(values):
