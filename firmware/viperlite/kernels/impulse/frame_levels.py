@@ -10,11 +10,14 @@ TABLE_BITS = 8
 TOP = 29  # the highest bit of a sum
 
 
-class Levels(Record):
+class Bands(Record):
     powers: Address
-    levels: Address
     count: int
     bands: Address  # halfwords: for each its first bin, its number of bins, and their weights
+
+
+class Levels(Bands):
+    levels: Address
     logarithms: Address  # of 1 to 2, in 2**TABLE_BITS steps, plus that of a factor for all powers
     of_zero: int  # the level of no power
 
@@ -25,23 +28,30 @@ def run(p: Levels, *, filtered: bool) -> None:
     logarithms = ptr32(p.logarithms)
     band = ptr16(p.bands)
     for index in range(p.count):
-        if filtered:
-            power = ptr32(p.powers + band[0] * POINT_BYTES)
-            total = 0
-            exponent = OF_ZERO
-            for position in range(2, band[1] + 2):
-                total, exponent = add_weighted(total, exponent, power, band[position])
-                power = ptr32(int(power) + POINT_BYTES)
-            band = ptr16(int(band) + (band[1] + 2 << 1))
-        else:
-            power = ptr32(p.powers + index * POINT_BYTES)
-            total = power[0]
-            exponent = int32(power[1])
+        total, exponent, band = next_power(p, index, band, filtered)
         if total:
             total = log2(total, exponent, logarithms)
             levels[index] = total
         else:
             levels[index] = p.of_zero
+
+
+@inline
+def next_power(p: Bands, index: int, band: ptr16, filtered: bool) -> tuple[int, int, ptr16]:
+    """A bin's or a band's, as total * 2**exponent, and the band after it."""
+    if filtered:
+        power = ptr32(p.powers + band[0] * POINT_BYTES)
+        total = 0
+        exponent = OF_ZERO
+        for position in range(2, band[1] + 2):
+            total, exponent = add_weighted(total, exponent, power, band[position])
+            power = ptr32(int(power) + POINT_BYTES)
+        band = ptr16(int(band) + (band[1] + 2 << 1))
+    else:
+        power = ptr32(p.powers + index * POINT_BYTES)
+        total = power[0]
+        exponent = int32(power[1])
+    return total, exponent, band
 
 
 @inline

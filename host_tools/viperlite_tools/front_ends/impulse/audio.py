@@ -9,7 +9,7 @@ from viperlite_tools.front_ends.impulse import Block, block
 from viperlite_tools.front_ends.impulse.mel import mel_filters
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops.impulse.frames import can_write, frames_operator
-from viperlite_tools.ops.impulse.frames_reference import Cepstra, Decibels, Frames
+from viperlite_tools.ops.impulse.frames_reference import Cepstra, Decibels, Frames, Stretched
 
 PCM_EXPONENT = -15  # scales 16-bit samples to between -1 and 1
 MFE_EMPHASIS = 0.98
@@ -23,15 +23,20 @@ FLOORS_DB = (-300, 10)
 
 @block("mfe", audio=True)
 def mfe(b: Block) -> list[Operator]:
-    _check_version(b, 3)
+    _check_version(b)
+    if b.version < 3:
+        frames = _frames(b, _whole_rate(b))
+        return _operators(b, Stretched(frames, _mel_filters(b, frames), _width(b, least=1)))
     frames = replace(_frames(b, _whole_rate(b)), exponent=PCM_EXPONENT, emphasis=MFE_EMPHASIS)
     return _operators(b, Decibels(frames, _mel_filters(b, frames), _floor(b), ceiling=1))
 
 
 @block("spectrogram", audio=True)
 def spectrogram(b: Block) -> list[Operator]:
-    _check_version(b, 3)
+    _check_version(b)
     frames = _frames(b, b.rate)
+    if b.version < 3:
+        return _operators(b, Stretched(frames, None, width=0))
     if b.version == 3:
         frames = replace(frames, exponent=PCM_EXPONENT, spares_small=True)
     return _operators(b, Decibels(frames, None, _floor(b), 1 if b.version == 3 else math.inf))
@@ -39,33 +44,37 @@ def spectrogram(b: Block) -> list[Operator]:
 
 @block("mfcc", audio=True)
 def mfcc(b: Block) -> list[Operator]:
-    _check_version(b, 1)
+    _check_version(b)
     emphasis, delay = float(b.settings["pre_cof"]), int(b.settings.get("pre_shift", 1))
     if not -1 <= emphasis <= 1:
         raise b.refuse(f"its pre-emphasis coefficient is {emphasis:g}, not from -1 to 1")
     if delay < 1:
         raise b.refuse(f"its pre-emphasis shift is {delay}, not 1 or more")
-    width = max(0, int(b.settings["win_size"]))
-    if width and (width % 2 == 0 or width > MAX_WIDTH):
-        raise b.refuse(f"its normalisation window is {width}, not an odd number up to {MAX_WIDTH}")
     frames = replace(_frames(b, _whole_rate(b)), emphasis=emphasis, delay=delay)
     filters = _mel_filters(b, frames)
     count = min(int(b.settings["num_cepstral"]), len(filters))
-    return _operators(b, Cepstra(frames, filters, count, width))
+    return _operators(b, Cepstra(frames, filters, count, _width(b, least=0)))
 
 
-def _operators(b: Block, settings: Decibels | Cepstra) -> list[Operator]:
+def _operators(b: Block, settings: Decibels | Stretched | Cepstra) -> list[Operator]:
     b.check_size(settings.frames.count * settings.row_size)
     features = b.network_input if b.network_input and can_write(b.network_input) else b.features()
     return [frames_operator(b.kind.upper(), b.samples, features, settings)]
 
 
-def _check_version(b: Block, oldest: int) -> None:
-    if b.version not in range(oldest, 5):
+def _check_version(b: Block) -> None:
+    if b.version not in range(1, 5):
         raise b.refuse(
-            f"it is version {b.version}, and viperlite knows {b.kind.upper()} versions "
-            f"{oldest} to 4. Add the block anew in Studio, and train again"
+            f"it is version {b.version}, and viperlite knows {b.kind.upper()} versions 1 to 4"
         )
+
+
+def _width(b: Block, least: int) -> int:
+    """Of the sliding window that normalises. 0 is none."""
+    width = max(0, int(b.settings["win_size"]))
+    if not least <= width <= MAX_WIDTH or (width and width % 2 == 0):
+        raise b.refuse(f"its normalisation window is {width}, not an odd number up to {MAX_WIDTH}")
+    return width
 
 
 def _whole_rate(b: Block) -> int:
@@ -115,4 +124,5 @@ def _mel_filters(b: Block, frames: Frames) -> np.ndarray:
         raise b.refuse(f"its band, {low:g} to {high:g} Hz, is not within 0 to {rate / 2:g} Hz")
     # Before version 4 the filters land at half the frequencies that they are meant for.
     span = 1 + (frames.fft_length if b.version >= 4 else frames.bins)
-    return mel_filters(count, low, high, frames.bins, span, rate)
+    is_early_mfe = b.kind == "mfe" and b.version < 3
+    return mel_filters(count, low, high, frames.bins, span, rate, keeps_points=not is_early_mfe)

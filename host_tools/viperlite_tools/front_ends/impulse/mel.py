@@ -15,9 +15,12 @@ LOG_POLYNOMIAL = (0.230836749, -0.279208571, 0.331826031, -0.498910338, 1, 0)
 
 
 def mel_filters(
-    count: int, low: float, high: float, bins: int, span: int, rate: int
+    count: int, low: float, high: float, bins: int, span: int, rate: int, keeps_points: bool = True
 ) -> np.ndarray:
-    """Triangles that are evenly spaced in mels, as [count, bins]. `rate` falls on bin `span`."""
+    """Triangles that are evenly spaced in mels, as [count, bins]. `rate` falls on bin `span`.
+
+    A triangle whose corners are all on one bin takes that bin if it `keeps_points`, or else none.
+    """
     first, last = _mels(low), _mels(high)
     mels = first + np.arange(count + 2, dtype=np.float32) * ((last - first) / (count + 1))
     mels[-1] = last
@@ -29,6 +32,7 @@ def mel_filters(
     for row, left, peak, right in zip(filters, corners, corners[1:], corners[2:], strict=False):
         row[left : peak + 1] = np.linspace(0, 1, peak - left + 1)
         row[peak : right + 1] = np.linspace(1, 0, right - peak + 1)
+        row *= keeps_points or left < right
     return filters
 
 

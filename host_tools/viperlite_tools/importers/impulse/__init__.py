@@ -6,24 +6,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from viperlite_tools.errors import Malformed
 from viperlite_tools.front_ends import attach
 from viperlite_tools.front_ends.impulse import Block, block_types, kmeans_operator
 from viperlite_tools.graph import Extension, Graph, Operator, Tensor
 from viperlite_tools.importers.checks import check_shape
 from viperlite_tools.importers.impulse.files import OpenMvFiles, read_files
-from viperlite_tools.importers.impulse.network import find_network
+from viperlite_tools.importers.impulse.network import find_mixture, find_network
 from viperlite_tools.importers.impulse.openmv import read_openmv
 from viperlite_tools.importers.impulse.parameters import BlockParameters, Parameters
+from viperlite_tools.importers.impulse.refusals import refuse_unsupported
 from viperlite_tools.importers.source import Source
 
 # What follows from an initialiser that lacks a field or has one of the wrong kind.
 _MISFIT = (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
-_UNSUPPORTED = {
-    r"\bei_learning_block_config_anomaly_(\w*gmm)_t\s+\w+\s*=": "its {} anomaly block",
-    r"\bEI_CLASSIFIER_IMAGE_SCALING_(?!NONE)(\w+)": "its image scaling, {},",
-    r"\bEI_CLASSIFIER_LAST_LAYER_(?!FOMO|UNKNOWN)(\w+)": "its {} object detector",
-}
 _FITS = {"EI_CLASSIFIER_RESIZE_SQUASH": "stretch", "EI_CLASSIFIER_RESIZE_FIT_LONGEST": "pad"}
 _STUDIO_UNITS = ("m/s2", "dps", "uT", "degC")
 
@@ -39,33 +37,21 @@ def read(source: Source, read_network: Callable[[Source], Graph]) -> Graph:
         return replace(read_openmv(files, read_network), name=name)
     try:
         parameters = Parameters(source.path.name or name, list(files.headers.values()))
-        _refuse_unsupported(parameters)
-        found = find_network(files, parameters)
-        return replace(_Impulse(parameters, found and read_network(found)).graph(), name=name)
+        refuse_unsupported(parameters)
+        found = find_network(files, parameters), find_mixture(files, parameters)
+        network, mixture = (each and read_network(each) for each in found)
+        return replace(_Impulse(parameters, network, mixture).graph(), name=name)
     except _MISFIT as error:
         raise Malformed(f"its model-parameters are not as Studio writes them ({error})") from None
 
 
-def _refuse_unsupported(parameters: Parameters) -> None:
-    for pattern, what in _UNSUPPORTED.items():
-        for name in parameters.mentions(pattern):
-            raise parameters.refuse(
-                f"{what.format(name.upper())} is not supported. Of the learning blocks, viperlite "
-                "runs classification, regression, FOMO and K-means"
-            )
-    for block in parameters.blocks:
-        if block.kind not in block_types():
-            known = ", ".join(sorted(block_types())).replace("_", " ")
-            raise parameters.refuse(
-                f"its processing block {block.kind!r} is not supported. Train with one of these: "
-                f"{known}. Or compute the features yourself, and give the file in tflite-model/"
-            )
-
-
 class _Impulse:
-    def __init__(self, parameters: Parameters, network: Graph | None) -> None:
+    def __init__(
+        self, parameters: Parameters, network: Graph | None, mixture: Graph | None
+    ) -> None:
         self._parameters = parameters
         self._network = network
+        self._mixture = mixture  # the network of a GMM block
         self._blocks = parameters.blocks
         self._clusters = parameters.clusters
         self._before: list[Operator] = []
@@ -75,24 +61,21 @@ class _Impulse:
         samples, front_end, feeder = self._input()
         network = self._network or Graph("", [], [], [])
         core = _without_quantize(network)
-        is_direct = len(self._blocks) == 1 and not self._clusters
+        is_direct = len(self._blocks) == 1 and not self._clusters and not self._mixture
         is_direct &= self._blocks[0].scaler is None
         parts = [
             self._add(b, samples, core.inputs[0] if is_direct else None) for b in self._blocks
         ]
         features = self._join(parts)
         if self._network:
-            self._feed_network(self._read_by("run_nn_inference", parts), core.inputs)
+            read = self._read_by("run_nn_inference", parts)
+            self._before += _conversion(read, core.inputs)
 
-        after, results = [], Extension("scores")
-        if self._clusters:
-            chosen = self._read_by("run_kmeans_anomaly", parts)
-            if not all(0 <= index < chosen.size for index in self._clusters.features):
-                raise Malformed(f"its K-means block reads beyond the {chosen.size} features")
-            after = [kmeans_operator(chosen, self._clusters)]
-            front_end["anomaly"] = after[0].output
-            results = Extension("scores", {"anomaly": after[0].output})
-        labels = self._parameters.labels
+        after, results = self._score_anomalies(parts), Extension("scores")
+        if after:
+            front_end["anomaly"] = after[-1].output
+            results = Extension("scores", {"anomaly": after[-1].output})
+        labels = self._parameters.labels if self._network else ()
         if self._parameters.get("object_detection") == 1:
             self._check_grid(network, labels)
             front_end["object_threshold"] = threshold = self._parameters.object_threshold
@@ -145,6 +128,8 @@ class _Impulse:
             "usual_units": _STUDIO_UNITS,
         }
         settings = {"stride": stride}
+        if any(block.settings.get("moving_avg_num_windows") for block in self._blocks):
+            settings["streams"] = True  # so `feed` skips no window
         return (
             samples,
             front_end,
@@ -169,6 +154,24 @@ class _Impulse:
             self._before.append(Operator(kind, [x, operand], [y], options))
         return self._before[-1].output
 
+    def _score_anomalies(self, parts: list[Tensor]) -> list[Operator]:
+        """The last layer, if there are any, gives the score."""
+        if self._clusters:
+            features = self._read_by("run_kmeans_anomaly", parts)
+            _check_choice("K-means", self._clusters.features, features)
+            return [kmeans_operator(features, self._clusters)]
+        if not (network := self._mixture) or not (mixture := self._parameters.mixture):
+            return []
+        features = self._read_by("run_gmm_anomaly", parts)
+        _check_choice("GMM", mixture.features, features)
+        if [y.size for y in network.outputs] != [1]:
+            raise Malformed(f"its GMM block gives {', '.join(map(str, network.outputs))}")
+        places = np.array(mixture.features, np.int32)
+        indices = Tensor("GMM's choice", places.shape, "int32", data=places)
+        chosen = Tensor("GMM's features", (1, places.size), "float32")
+        choice = Operator("GATHER", [features, indices], [chosen], {"axis": 1, "batch_dims": 0})
+        return [choice, *_conversion(chosen, network.inputs), *network.operators]
+
     def _read_by(self, function: str, parts: list[Tensor]) -> Tensor:
         numbers = self._parameters.blocks_read_by(function)
         if numbers is None or len(parts) == 1:
@@ -186,22 +189,6 @@ class _Impulse:
             self._joined[tuple(parts)] = joined
         return self._joined[tuple(parts)]
 
-    def _feed_network(self, features: Tensor, inputs: list[Tensor]) -> None:
-        if [tensor.size for tensor in inputs] != [features.size]:
-            wanted = ", ".join(map(str, inputs))
-            raise Malformed(f"it has {features.size} features for the network's input {wanted}")
-        target = inputs[0]
-        if features is target:
-            return
-        if features.dtype != target.dtype:
-            is_last = features.shape == target.shape
-            stored = target if is_last else replace(target, shape=features.shape, index=None)
-            self._before.append(Operator("QUANTIZE", [features], [stored]))
-            features = stored
-        if features is not target:
-            options = {"new_shape": target.shape}
-            self._before.append(Operator("RESHAPE", [features], [target], options))
-
     def _check_grid(self, network: Graph, labels: tuple[str, ...]) -> None:
         shapes = [tensor.shape for tensor in network.outputs]
         is_grid = len(shapes) == 1 and len(shapes[0]) == 4 and shapes[0][3] == len(labels) + 1
@@ -209,6 +196,27 @@ class _Impulse:
             raise self._parameters.refuse(
                 "its object detector is not FOMO, the one that is supported"
             )
+
+
+def _check_choice(block: str, indices: tuple[int, ...], features: Tensor) -> None:
+    if not all(0 <= index < features.size for index in indices):
+        raise Malformed(f"its {block} block reads beyond the {features.size} features")
+
+
+def _conversion(features: Tensor, inputs: list[Tensor]) -> list[Operator]:
+    """The layers that give features the type and the shape of a network's input."""
+    if [tensor.size for tensor in inputs] != [features.size]:
+        wanted = ", ".join(map(str, inputs))
+        raise Malformed(f"it has {features.size} features for the network's input {wanted}")
+    target, operators = inputs[0], []
+    if features.dtype != target.dtype:
+        is_last = features.shape == target.shape
+        stored = target if is_last else replace(target, shape=features.shape, index=None)
+        operators.append(Operator("QUANTIZE", [features], [stored]))
+        features = stored
+    if features is not target:
+        operators.append(Operator("RESHAPE", [features], [target], {"new_shape": target.shape}))
+    return operators
 
 
 def _without_quantize(network: Graph) -> Graph:

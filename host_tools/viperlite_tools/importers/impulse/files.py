@@ -60,7 +60,8 @@ def _select(source: Source, found: Iterator[_Entry]) -> ExportFiles | OpenMvFile
             f"{source.path} has no {_PARAMETERS}/model_metadata.h, so it is no Edge Impulse "
             "export. In Studio's Deployment page, build the C++, Arduino or OpenMV library"
         )
-    if len(roots) > 1:
+    # One at the top has no folder of its own to be given by, so there it is the one that is meant.
+    if len(roots) > 1 and roots[0].parts:
         raise ModelError(
             f"{source.path} holds {len(roots)} exports. Give the folder of one: "
             + ", ".join(map(str, roots[:10]))

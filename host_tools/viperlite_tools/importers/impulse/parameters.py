@@ -5,6 +5,7 @@ Variables are found by their types, because their names gained project and block
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from viperlite_tools.front_ends.impulse import Clusters
 from viperlite_tools.importers.c_source import CSource, Name
 
 _CONFIG = re.compile(r"ei_dsp_config_(\w+)_t")
+_KMEANS = "ei_learning_block_config_anomaly_kmeans_t"
+_GMM = "ei_learning_block_config_anomaly_gmm_t"
 _MACROS = {"fusion_string": "FUSION_AXES_STRING"}  # where it is not the field's name in capitals
 
 
@@ -30,6 +33,14 @@ class BlockParameters:
     scaler: np.ndarray | None  # each feature's mean, then 1 over its deviation
 
 
+@dataclass(frozen=True)
+class Mixture:
+    """A GMM anomaly block."""
+
+    features: tuple[int, ...]  # the ones that its network takes
+    name: str  # of that network, and of its files
+
+
 class Parameters:
     def __init__(self, export: str, headers: list[bytes]) -> None:
         self.export = export
@@ -39,6 +50,8 @@ class Parameters:
         if len(impulses) > 1:
             raise self.refuse(f"it has {len(impulses)} impulses. Export one at a time")
         self._impulse: dict[str, Any] = impulses[0] if impulses else {}
+        if (count := len([*self._values(_KMEANS), *self._values(_GMM)])) > 1:
+            raise self.refuse(f"it has {count} anomaly blocks. Keep one, and export again")
 
     def refuse(self, reason: str) -> ModelError:
         return ModelError(f"{self.export} cannot run: {reason}")
@@ -151,9 +164,7 @@ class Parameters:
 
     @property
     def clusters(self) -> Clusters | None:
-        configs = list(self._values("ei_learning_block_config_anomaly_kmeans_t"))
-        if len(configs) > 1:
-            raise self.refuse(f"it has {len(configs)} K-means blocks. Keep one, and export again")
+        configs = list(self._values(_KMEANS))
         if not configs and "ei_classifier_anom_clusters" not in self._code:
             return None
         names = configs[0] if configs else {"anom_axis": "EI_CLASSIFIER_ANOM_AXIS"}
@@ -169,6 +180,20 @@ class Parameters:
             np.array(centres, float).reshape(len(rows), len(axes)),
             np.array(radii, float).reshape(len(rows)),
         )
+
+    @functools.cached_property
+    def mixture(self) -> Mixture | None:
+        for config in self._values(_GMM):
+            graph = self._code.value(config["graph_config"])
+            name = str(graph.get("model") or graph["model_init"]).removesuffix("_init")
+            return Mixture(tuple(map(int, self._code.value(config["anom_axis"]))), name)
+        return None
+
+    @property
+    def only_scores_anomalies(self) -> bool:
+        if self.mixture:  # the table of learning blocks is older than this kind
+            return not self.mentions(r"\brun_nn_inference\b")
+        return self.clusters is not None and not self.labels
 
     def _values(self, struct: str) -> Iterator[Any]:
         for each in self._code.declarations:

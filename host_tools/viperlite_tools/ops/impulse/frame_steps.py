@@ -62,6 +62,26 @@ class FrameSteps:
 
         With `either_sign`, a frame and its negative give the same levels to the last bit.
         """
+        self._next_powers(either_sign)
+        return self._take_logarithms(filters)
+
+    def next_energies(self, filters: np.ndarray | None, energies: Address) -> None:
+        """In place of `next_levels`: the powers themselves, as floats, in [filters, frames]."""
+        assert self._unit == 1, "pre-emphasis leaves a factor in the powers"
+        self._next_powers(either_sign=False)
+        count, cycles, bands = self._band_fields(filters)
+        self._program.step(
+            kernel("impulse.frame_energies", filtered=filters is not None),
+            cycles=cycles,
+            status=self.status,
+            powers=self._points,
+            count=count,
+            bands=bands,
+            energies=energies,
+            frames=self._frames.count,
+        )
+
+    def _next_powers(self, either_sign: bool) -> None:
         self._load()
         if self._frames.spares_small:
             self._spare_small()
@@ -78,7 +98,6 @@ class FrameSteps:
             bins=self._frames.bins,
             exponent=int(math.log2(self._frames.fft_length)),  # the FFT divides by its length
         )
-        return self._take_logarithms(filters)
 
     def _load(self) -> None:
         frames, is_emphasised = self._frames, bool(self._frames.emphasis)
@@ -129,18 +148,24 @@ class FrameSteps:
             )
         self._program.step(kernel("impulse.fft_unfold"), _UNFOLD_CYCLES * count // 2, **transform)
 
+    def _band_fields(self, filters: np.ndarray | None) -> tuple[int, int, Address | np.ndarray]:
+        """How many there are, the cycles of a step that takes each in turn, and their table."""
+        if filters is None:
+            return self._frames.bins, _LOGARITHM_CYCLES * self._frames.bins, self._points
+        count, weights = len(filters), int(np.count_nonzero(filters)) + len(filters)
+        return count, _LOGARITHM_CYCLES * count + _WEIGHT_CYCLES * weights, _bands(filters)
+
     def _take_logarithms(self, filters: np.ndarray | None) -> Address:
-        count = self._frames.bins if filters is None else len(filters)
-        weights = 0 if filters is None else int(np.count_nonzero(filters)) + count
+        count, cycles, bands = self._band_fields(filters)
         levels = self._program.scratch(4 * count, "levels")
         steps = np.linspace(1, 2, 2**TABLE_BITS + 1)
         self._program.step(
             kernel("impulse.frame_levels", filtered=filters is not None),
-            cycles=_LOGARITHM_CYCLES * count + _WEIGHT_CYCLES * weights,
+            cycles=cycles,
             powers=self._points,
             levels=levels,
             count=count,
-            bands=self._points if filters is None else _bands(filters),
+            bands=bands,
             logarithms=np.array([level(each / self._unit**2) for each in steps], "<i4"),
             of_zero=level(NO_POWER),
         )

@@ -10,7 +10,13 @@ from viperlite.kernels.impulse.frame import POINT
 from viperlite_tools.graph import Operator, Reference, Tensor
 from viperlite_tools.graph.fixed_point import quantize
 from viperlite_tools.ops.impulse.frame_steps import FrameSteps, level
-from viperlite_tools.ops.impulse.frames_reference import FULL_SCALE_DB, Cepstra, Decibels
+from viperlite_tools.ops.impulse.frames_reference import (
+    FULL_SCALE_DB,
+    Cepstra,
+    Decibels,
+    Stretched,
+)
+from viperlite_tools.ops.impulse.waves import Wave
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.signal_operator import signal_operator
 from viperlite_tools.schedule.kernel import kernel
@@ -28,7 +34,7 @@ def can_write(tensor: Tensor) -> bool:
 
 
 def frames_operator(
-    kind: str, samples: Tensor, features: Tensor, settings: Decibels | Cepstra
+    kind: str, samples: Tensor, features: Tensor, settings: Decibels | Stretched | Cepstra
 ) -> Operator:
     reference = Reference(
         lambda: lambda x: [quantize(settings.features(x[0]), features)],
@@ -40,8 +46,37 @@ def frames_operator(
 
 
 @lowering("MFE SPECTROGRAM", SIGNATURE, options=("settings",))
-def lower_decibels(op: Operator, program: Program) -> None:
-    s: Decibels = op.options["settings"]
+def lower_powers(op: Operator, program: Program) -> None:
+    s: Decibels | Stretched = op.options["settings"]
+    if isinstance(s, Stretched):
+        _lower_stretched(op, program, s)
+    else:
+        _lower_decibels(op, program, s)
+
+
+def _lower_stretched(op: Operator, program: Program, s: Stretched) -> None:
+    size, frames, is_quantized = op.output.size, s.frames.count, op.output.dtype == "int8"
+    wave, steps = Wave.scratch(program, size), FrameSteps(program, op.inputs[0], s.frames)
+    steps.start()
+    with program.repeat(frames):
+        steps.next_energies(s.filters, wave.values)
+    wave.load(wave.values, size)
+    mirrored = s.frames.mirrored(s.width)
+    program.step(
+        kernel("impulse.frame_stretch", sliding=s.width > 0, quantized=is_quantized),
+        cycles=(330 if is_quantized else 480) * size
+        + 250 * len(mirrored) * s.row_size * (s.width > 0),
+        wave=wave.address,
+        row_size=s.row_size,
+        frames=frames,
+        means=program.scratch(4 * frames, "means"),
+        mirrored=mirrored.astype("<u2"),
+        width=s.width,
+        **_feature_fields(program, op.output),
+    )
+
+
+def _lower_decibels(op: Operator, program: Program, s: Decibels) -> None:
     is_mfe, is_quantized = s.filters is not None, op.output.dtype == "int8"
     steps = FrameSteps(program, op.inputs[0], s.frames)
     steps.start()

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from viperlite.kernels.impulse import frame_stretch
 from viperlite.kernels.impulse.frame_normalise import STEADY_BITS
 
 FULL_SCALE_DB = 12  # the level that gives a feature of 1
 NO_POWER = 1e-10  # what stands in for a power of zero
+LEAST_SPREAD = 0.001  # powers that are closer together are not stretched
 ROUNDING = 1e-26  # a power below this share of its frame's largest is a zero that was rounded
 
 
@@ -33,6 +35,14 @@ class Frames:
     def bins(self) -> int:
         return self.fft_length // 2 + 1
 
+    def mirrored(self, width: int) -> np.ndarray:
+        """The frames that a sliding window passes over."""
+        return np.pad(np.arange(self.count), width // 2, "symmetric")
+
+    def around_each(self, width: int) -> np.ndarray:
+        """For each frame, those in the window around it."""
+        return np.lib.stride_tricks.sliding_window_view(self.mirrored(width), width)
+
     def powers(self, samples: np.ndarray) -> np.ndarray:
         wave = samples[:, self.axis].astype(float)
         wave -= self.emphasis * np.roll(wave, self.delay)
@@ -44,23 +54,47 @@ class Frames:
 
 
 @dataclass(frozen=True, eq=False)
-class Decibels:
+class _Powers:
     """The spectrogram, or with filters MFE."""
 
     frames: Frames
     filters: np.ndarray | None  # [filters, bins]
-    floor_db: float
-    ceiling: float
 
     @property
     def row_size(self) -> int:
         return self.frames.bins if self.filters is None else len(self.filters)
 
-    def features(self, samples: np.ndarray) -> np.ndarray:
+    def powers(self, samples: np.ndarray) -> np.ndarray:
         powers = self.frames.powers(samples)
-        if self.filters is not None:
-            powers = powers @ self.filters.T
-        above = 10 * np.log10(_never_zero(powers)) - self.floor_db
+        return powers if self.filters is None else powers @ self.filters.T
+
+
+@dataclass(frozen=True, eq=False)
+class Stretched(_Powers):
+    """Versions 1 and 2, which take no logarithm, and stretch a window's powers from 0 to 1."""
+
+    width: int  # in frames, of the window whose mean is subtracted first; 0 for none
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        x = powers = self.powers(samples)
+        if self.width:
+            x = x - np.array(
+                [x[rows].mean(axis=0) for rows in self.frames.around_each(self.width)]
+            )
+        spread = np.ptp(x)
+        is_steady = spread < powers.max() * 2.0**-frame_stretch.STEADY_BITS
+        return 0 * x if is_steady else (x - x.min()) / (spread if spread >= LEAST_SPREAD else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Decibels(_Powers):
+    """Versions 3 and 4."""
+
+    floor_db: float
+    ceiling: float
+
+    def features(self, samples: np.ndarray) -> np.ndarray:
+        above = 10 * np.log10(_never_zero(self.powers(samples))) - self.floor_db
         scaled = np.clip(above / (FULL_SCALE_DB - self.floor_db), 0, self.ceiling)
         return scaled if self.filters is None else np.round(scaled * 256) / 256
 
@@ -89,15 +123,14 @@ class Cepstra:
 
     @property
     def mirrored(self) -> np.ndarray:
-        """The frames that the sliding window passes over."""
-        return np.pad(np.arange(self.frames.count), self.width // 2, "symmetric")
+        return self.frames.mirrored(self.width)
 
     def features(self, samples: np.ndarray) -> np.ndarray:
         levels = np.log(_never_zero(self.frames.powers(samples) @ self.bands.T))
         cepstra = levels @ self.matrix.T
         if not self.width:
             return cepstra
-        windows = np.lib.stride_tricks.sliding_window_view(self.mirrored, self.width)
+        windows = self.frames.around_each(self.width)
         centred = cepstra - np.array([cepstra[rows].mean(axis=0) for rows in windows])
         centred *= abs(centred).max(axis=0) >= 2.0**-STEADY_BITS
         return centred / (np.array([centred[rows].std(axis=0) for rows in windows]) + 1e-10)

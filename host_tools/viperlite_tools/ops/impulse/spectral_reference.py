@@ -102,9 +102,9 @@ def spectral_features(s: Spectral, samples: np.ndarray) -> np.ndarray:
         for ratio in DECIMATION_STAGES[s.decimation]:
             x = _decimate(x, ratio)
         if s.version == 1:  # which centres before it filters, where the others do it after
-            features += _peaks_and_bands(s, _filtered(s, centred(x)))
+            features += _peaks_and_bands(s, filtered(s, centred(x)))
             continue
-        x = centred(_filtered(s, x))
+        x = centred(filtered(s, x))
         features += _powers(s, x, s.decimated_rate)
         if s.extra_low:
             x = centred(_decimate(x, EXTRA_LOW_RATIO))
@@ -123,7 +123,7 @@ def shape_of(x: np.ndarray) -> list[float]:
     return [np.mean(x**3).item(), np.mean(x**4).item() - 3]
 
 
-def _filtered(s: Spectral, x: np.ndarray) -> np.ndarray:
+def filtered(s: Spectral, x: np.ndarray) -> np.ndarray:
     return np.asarray(scipy.signal.sosfilt(s.butterworth(), x)) if s.is_filtered else x
 
 

@@ -32,12 +32,15 @@ class Wave:
     def scratch(cls, program: Program, count: int) -> Wave:
         return cls(program, program.scratch(4 * (HEADER_WORDS + count), "wave"))
 
+    @property
+    def values(self) -> Address:
+        return self.address + 4 * HEADER_WORDS
+
     def load(self, src: Address, count: int, stride: int = 1, scale: float = 1.0) -> Wave:
         """Take every `stride`th float."""
         if scale != 1:
-            values = self.address + 4 * HEADER_WORDS
-            gather(self.program, src, stride, values, 1, count, scale)
-            src, stride = values, 1
+            gather(self.program, src, stride, self.values, 1, count, scale)
+            src, stride = self.values, 1
         self.program.step(
             kernel("impulse.wave_load"),
             cycles=500 + 190 * count,
@@ -86,6 +89,25 @@ class Wave:
             gain=bits(self.gain),
             **dict.fromkeys(STATISTICS, unwanted) | statistics,
         )
+
+    def halve(self, taps: np.ndarray, dst: Address, least: float) -> None:
+        """Store one side of PyWavelets' `dwt` of a centred wave, with zeros below `least`."""
+        scale = 2 ** math.ceil(math.log2(abs(taps).sum() / 2))
+        cycles = 900 + 150 * len(taps)
+        for part in slices((self.count + len(taps) - 1) // 2, cycles):
+            self.program.step(
+                kernel("impulse.wave_halve"),
+                cycles=len(part) * cycles,
+                wave=self.address,
+                count=self.count,
+                taps=np.round(taps / scale * 2**30).astype("<i4"),
+                tap_count=len(taps),
+                gain=bits(self.gain * scale),
+                least=bits(least),
+                dst=dst,
+                start=part.start,
+                stop=part.stop,
+            )
 
     def hold_powers(
         self, powers: Address, work: Address, length: int, hop: int | None, factor: float
