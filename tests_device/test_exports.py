@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests_host.helpers.gestures import EXAMPLE, SWINGS
-from tests_host.helpers.impulses import Dsp, Export, image_export, zipped
+from tests_host.helpers.impulses import Dsp, Export, image_export, mixture_network, zipped
 from tests_host.helpers.networks import echo
 from viperlite_tools import api
 from viperlite_tools.errors import BoardError, ModelError
@@ -100,6 +100,61 @@ def test_an_export_may_only_score_anomalies(board, tmp_path):
     value = start(board, export, tmp_path)
     assert value("(m.feed(3), m.feed(5.0), m.anomaly, m.label)") == (False, True, 4, None)
     assert value("(m.feed(1e6), m.anomaly)") == (True, 1000)
+
+
+MEANS, DEVIATIONS = np.array([[1.0, 2], [4, -1]]), np.array([1, 2.0])
+
+
+def gmm_score(point):
+    distances = np.linalg.norm(MEANS - point, axis=1) / DEVIATIONS
+    return pytest.approx(-np.log(np.exp(-(distances**2) / 2).sum()), rel=1e-4)
+
+
+@pytest.mark.boards("local", "emulated-esp32c3")
+def test_a_gmm_scores_chosen_features_beside_the_classifier(board, tmp_path):
+    """The classifier reads x, and the GMM the maximum and the minimum of y."""
+    blocks = [Dsp("raw", 2, (0,)), Dsp("flatten", 7, (1,))]
+    export = Export(blocks, 2024, 2, ("x", "y"), labels=("a", "b"), network=echo((1, 2)))
+    export.mixture = (2, 1), mixture_network(MEANS, DEVIATIONS)
+    export.inputs = {"run_gmm_anomaly": (1,), "run_nn_inference": (0,)}
+    value = start(board, export, tmp_path)
+    assert value("m.feed([(5, 3), (7, 0.5)]) and (m.label, m.anomaly)") == (
+        "b",
+        gmm_score([3, 0.5]),
+    )
+    model = board.load(tmp_path)
+    [result] = model.run([[7, -2], [5, 6]])
+    assert (result.prediction.label, result.anomaly) == ("a", gmm_score([6, -2]))
+    model.assert_matches_tflm([[7, -2], [5, 6]])
+
+
+@pytest.mark.boards("emulated-esp32c3")
+def test_a_gmm_verifies_near_a_narrow_gaussian(board, tmp_path):
+    """There its layers subtract large numbers, and leave little but the last bits."""
+    export = Export([Dsp("raw", 2, (0,))], 2024, 2, ("x",), labels=(), network=False)
+    export.mixture = (0, 1), mixture_network(MEANS + 100, DEVIATIONS / 70)
+    export.inputs = {"run_gmm_anomaly": (0,)}
+    windows = np.random.default_rng(0).normal(MEANS[0] + 100, 0.01, (6, 2))
+    board.load(export.write(tmp_path)).assert_matches_tflm(windows)
+
+
+@on_local
+def test_a_gmm_may_be_the_only_learning_block(board, tmp_path):
+    export = Export([Dsp("raw", 2, (0,))], 2024, 2, ("x",), labels=(), network=False)
+    export.mixture = (1, 0), mixture_network(MEANS, DEVIATIONS)
+    export.inputs = {"run_gmm_anomaly": (0,)}
+    value = start(board, export, tmp_path)
+    assert value("m.feed([0, 3]) and (m.label, m.anomaly)") == (None, gmm_score([3, 0]))
+
+
+@pytest.mark.boards("local", "emulated-esp32c3")
+def test_a_moving_average_takes_every_window_that_is_fed(board, tmp_path):
+    block = Dsp("flatten", 8, (0,), settings={"moving_avg_num_windows": 3})
+    export = Export([block], 2024, 1, ("x",), labels=tuple("abcdefgh"), network=echo((1, 8)))
+    value = start(board, export, tmp_path)
+    board.exec(FEEDING)
+    for chunks, average in {"[[1, 2, 4, 9]]": 5, "[[7]]": 7, "[[1], [2]]": 1.5}.items():
+        assert value(f"fed({chunks})[1][-1]") == average
 
 
 def fomo_export():

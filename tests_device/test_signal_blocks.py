@@ -7,7 +7,15 @@ import pytest
 
 from tests_host.helpers.graphs import single, tensor
 from tests_host.helpers.impulses import Dsp, Export, dense_network, image_export
-from tests_host.helpers.signal_vectors import SIGNALS, VECTORS, assert_close, export_of, signals
+from tests_host.helpers.signal_vectors import (
+    MOVING_AVERAGE,
+    MOVING_AVERAGES,
+    SIGNALS,
+    VECTORS,
+    assert_close,
+    export_of,
+    signals,
+)
 from viperlite_tools.ops.impulse.kmeans import Clusters
 
 # With what the SDK gives for them: floats, and steps above the zero point for an int8 network.
@@ -29,9 +37,7 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_features_are_those_of_the_sdk(board, tmp_path, group):
-    cases = GROUPS[group]
+def assert_known_features(board, tmp_path, cases):
     export, samples = export_of(cases), signals(cases[0]["window"])
     used = 1 + max(axis for case in cases for axis in case["axes"])
     export.axes = SIGNALS[:used]
@@ -39,6 +45,45 @@ def test_features_are_those_of_the_sdk(board, tmp_path, group):
     ends = np.cumsum([len(case["features"]) for case in cases])
     for case, features in zip(cases, np.split(result.features, ends[:-1]), strict=True):
         assert_close(features, case["features"], case["settings"])
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_features_are_those_of_the_sdk(board, tmp_path, group):
+    assert_known_features(board, tmp_path, GROUPS[group])
+
+
+@pytest.mark.boards("emulated-esp32", "emulated-esp32c3", "emulated-pico2")
+def test_wavelet_features_are_those_of_the_sdk(board, tmp_path):
+    assert_known_features(board, tmp_path, [case for case in VECTORS if case["window"] == 257])
+
+
+@pytest.mark.boards("local")
+def test_every_wavelet_is_that_of_the_sdk(board, tmp_path):
+    cases = [case for case in VECTORS if case["window"] == 64]
+    assert len({case["settings"]["wavelet"] for case in cases}) == 50
+    assert_known_features(board, tmp_path, cases)
+
+
+@pytest.mark.boards("local", "emulated-esp32")
+def test_wavelets_of_a_resting_sensor_verify(board, tmp_path):
+    """Its few whole numbers give coefficients that tie with zero, the mean and the bins' edges."""
+    blocks = [
+        Dsp("spectral_analysis", 28, (0,), 4, {"analysis_type": "Wavelet", "wavelet": name})
+        for name in ("haar", "bior3.3")
+    ]
+    model = board.load(Export(blocks, window=64, axes=("x",)).write(tmp_path))
+    windows = 1000.0 + np.random.default_rng(0).integers(-1, 2, (8, 64))
+    model.assert_matches_tflm(windows)
+    [result] = model.run(np.repeat(windows[0, :32], 2), features=True)
+    assert result.features[14:28].tolist() == [0] * 13 + [-3]  # Haar finds no detail
+
+
+@pytest.mark.boards("emulated-esp32", "emulated-esp32c3", "emulated-pico2")
+def test_the_moving_average_is_that_of_the_sdk(board, tmp_path):
+    model = board.load(MOVING_AVERAGE.write(tmp_path), stride=20)
+    for _ in range(2):  # each recording starts afresh
+        results = model.run(signals(120), features=True)
+        assert_close([result.features for result in results], MOVING_AVERAGES)
 
 
 def test_features_are_those_that_studio_shows(board, tmp_path, shared):
@@ -95,7 +140,8 @@ def test_blocks_and_clusters_verify_side_by_side(board, tmp_path):
 def test_extreme_samples_end_in_a_result(board, tmp_path):
     settings = {"filter_type": "low", "extra_low_freq": True}
     blocks = [Dsp("spectral_analysis", 19, (0,), 4, settings), Dsp("flatten", 7, (0,))]
-    export = Export(blocks, axes=("x",), network=dense_network(26, dtype="float32"))
+    blocks.append(Dsp("spectral_analysis", 28, (0,), 4, {"analysis_type": "Wavelet"}))
+    export = Export(blocks, axes=("x",), network=dense_network(54, dtype="float32"))
     model = board.load(export.write(tmp_path))
     signs = np.where(np.arange(125) % 3, 1, -1)
     model.assert_matches_tflm([0 * signs, 1e-12 * signs, 1e15 * signs])

@@ -24,9 +24,7 @@ def test_the_reference_gives_what_the_sdk_does(tmp_path, name):
         assert errors.max() <= (0.01 if signal == "steady" else tolerance), signal
 
 
-@pytest.mark.parametrize(
-    ("name", "version"), [("mfe3", 1), ("mfe3", 2), ("mfcc4", 5), ("spectrogram3", 2)]
-)
+@pytest.mark.parametrize(("name", "version"), [("mfe3", 0), ("mfcc4", 5), ("spectrogram3", 5)])
 def test_other_versions_are_refused_by_name(tmp_path, name, version):
     case = replace(CASES[name], version=version)
     with pytest.raises(ModelError, match=f"its {case.kind} block: it is version {version}"):
@@ -46,6 +44,7 @@ def test_other_versions_are_refused_by_name(tmp_path, name, version):
         ("mfe3", {"high_frequency": 9000}, "300 to 9000 Hz, is not within 0 to 8000 Hz"),
         ("mfe3", {"noise_floor_db": 12}, "noise floor is 12 dB"),
         ("mfcc4", {"win_size": 100}, "window is 100, not an odd number"),
+        ("mfe2", {"win_size": 0}, "window is 0, not an odd number"),
         ("mfcc4", {"pre_cof": 1.5}, "coefficient is 1.5"),
         ("mfcc4", {"pre_shift": 0}, "shift is 0"),
         ("mfcc4", {"num_cepstral": -1}, "gives -7 features"),

@@ -10,8 +10,23 @@ import numpy as np
 import pytest
 
 from tests_host.helpers.graphs import chain, operator, tensor
-from tests_host.helpers.impulses import YEARS, Dsp, Export, dense_network, image_export, zipped
-from tests_host.helpers.signal_vectors import VECTORS, assert_close, export_of, signals
+from tests_host.helpers.impulses import (
+    YEARS,
+    Dsp,
+    Export,
+    dense_network,
+    image_export,
+    mixture_network,
+    zipped,
+)
+from tests_host.helpers.signal_vectors import (
+    MOVING_AVERAGE,
+    MOVING_AVERAGES,
+    VECTORS,
+    assert_close,
+    export_of,
+    signals,
+)
 from viperlite_tools import api
 from viperlite_tools.compiler.reading import read_model, read_model_bytes
 from viperlite_tools.errors import ModelError, UsageError
@@ -19,11 +34,18 @@ from viperlite_tools.graph import limits
 from viperlite_tools.ops.impulse.kmeans import Clusters
 
 CLUSTERS = Clusters((1, 40), np.ones(2), np.full(2, 2.0), np.eye(2), np.array([0.5, 0.0]))
+GMM = mixture_network(np.eye(2), np.ones(2))
+VARIABLES = "model-parameters/model_variables.h"
 
 
 def motion(year=2024, **fields):
     spectral = Dsp("spectral_analysis", 33, settings={"filter_type": "low", "fft_length": 128})
     return Export([spectral, Dsp("flatten", 21)], year, **{"clusters": CLUSTERS} | fields)
+
+
+def with_gmm(chosen=(40, 1), **fields):
+    inputs = dict.fromkeys(["run_gmm_anomaly", "run_nn_inference"], (0, 1))
+    return motion(**{"clusters": None, "mixture": (chosen, GMM), "inputs": inputs} | fields)
 
 
 def read(export):
@@ -35,12 +57,20 @@ def kinds(graph):
 
 
 def features(graph, samples):
-    return graph.operators[0].reference.start()([np.float32(samples)])[0]
+    values = samples
+    for op in filter(lambda op: op.reference, graph.operators):
+        [values] = op.reference.start()([np.float32(values)])
+    return values
 
 
 @pytest.mark.parametrize("case", VECTORS, ids=lambda case: f"{case['block']} {case['version']}")
 def test_the_reference_gives_the_features_of_processing_blocks(case):
     assert_close(features(read(export_of([case])), signals(case["window"])), case["features"])
+
+
+def test_the_reference_gives_the_sdks_moving_average():
+    compute = read(MOVING_AVERAGE).operators[0].reference.start()
+    assert_close([compute([window]) for window in np.split(signals(120), 6)], MOVING_AVERAGES)
 
 
 def test_the_reference_gives_the_features_that_studio_shows(shared):
@@ -112,8 +142,35 @@ def test_of_two_networks_the_one_that_the_headers_include_counts():
     files["tflite-model/trained_model_compiled.cpp"] = b"TensorInfo_t left over"
     with pytest.raises(ModelError, match="several networks"):
         read_model_bytes(zipped(files), "mine.zip")
-    files["model-parameters/more.h"] = b'#include "tflite-model/tflite_learn_5_compiled.h"'
+    files[VARIABLES] += b'\n#include "tflite-model/tflite_learn_5_compiled.h"'
     assert "SOFTMAX" in kinds(read_model_bytes(zipped(files), "mine.zip"))
+
+
+def test_headers_that_an_earlier_export_left_do_not_count():
+    earlier = Export([Dsp("raw", 125, (0,))] * 3, 2022, clusters=CLUSTERS).files()[VARIABLES]
+    files = motion(clusters=None).files() | {"model-parameters/dsp_blocks.h": earlier}
+    assert kinds(read_model_bytes(zipped(files), "mine.zip")) == kinds(read(motion(clusters=None)))
+    assert "KMEANS_ANOMALY" not in kinds(read(motion(2022, impulse={"has_anomaly": 0})))
+
+
+def test_an_export_at_the_top_counts_before_one_below_it():
+    files = motion().files() | {f"old/{name}": data for name, data in spectral().files().items()}
+    assert kinds(read_model_bytes(zipped(files), "mine.zip")) == kinds(read(motion()))
+
+
+@pytest.mark.parametrize("form", ["eon", "array", "tflite"])
+def test_a_gmm_block_is_a_second_network_on_chosen_features(form):
+    graph = read(with_gmm(form=form))
+    assert kinds(graph)[5:9] == ["SOFTMAX", "GATHER", "RESHAPE", "FULLY_CONNECTED"]
+    assert graph.operators[6].inputs[1].values.tolist() == [40, 1]
+    assert graph.outputs == [graph.operators[5].output, graph.front_end.anomaly]
+    assert graph.front_end.anomaly is graph.operators[-1].output
+
+
+def test_a_gmm_block_needs_its_network():
+    files = {name: data for name, data in with_gmm().files().items() if "anomaly" not in name}
+    with pytest.raises(ModelError, match="GMM block's network, tflite_anomaly_9, is not in"):
+        read_model_bytes(zipped(files), "mine.zip")
 
 
 def test_pixels_never_become_floats_under_a_float_wrapper(tmp_path):
@@ -134,8 +191,17 @@ def spectral(size=39, version=4, **settings):
     return Export([Dsp("spectral_analysis", size, version=version, settings=settings)])
 
 
+def for_engine(name, **fields):
+    return motion(more=f"#define EI_CLASSIFIER_INFERENCING_ENGINE EI_CLASSIFIER_{name}", **fields)
+
+
 REFUSALS = {
-    "Wavelet analysis is not supported": spectral(analysis_type="Wavelet"),
+    "analysis is 'Cepstrum'": spectral(analysis_type="Cepstrum"),
+    "wavelet is 'db11'": spectral(analysis_type="Wavelet", wavelet="db11"),
+    "wavelet is 'morl'": spectral(analysis_type="Wavelet", wavelet="morl"),
+    "level is 0": spectral(analysis_type="Wavelet", wavelet_level=0),
+    "level 2 needs a window of 128 samples": spectral(analysis_type="Wavelet", wavelet_level=2),
+    "order is 5": spectral(analysis_type="Wavelet", filter_type="low", filter_order=5),
     "version 5": spectral(version=5),
     "FFT length is 24": spectral(fft_length=24),
     "decimation ratio is 7": spectral(input_decimation_ratio=7),
@@ -143,14 +209,25 @@ REFUSALS = {
     "cut-off of 40 Hz": spectral(filter_type="high", filter_cutoff=40.0),
     "gives 39 features, and claims 40": spectral(40),
     "block 'my_own' is not supported": Export([Dsp("my_own", 3)]),
-    "moving average": Export([Dsp("flatten", 24, settings={"moving_avg_num_windows": 4})]),
+    "average has -1 windows": Export(
+        [Dsp("flatten", 24, settings={"moving_avg_num_windows": -1})]
+    ),
     "limit is 65,535": Export([Dsp("flatten", 21)], window=70_000),
     r"reads the axes \[0, 3\] of 3": Export([Dsp("flatten", 14, (0, 3))]),
     "54 features for the network's input int8.1,50.": motion(network=dense_network(50)),
     "3 labels for the output int8.1,4.": motion(network=dense_network(54, 4)),
     "K-means block reads beyond": Export([Dsp("flatten", 21)], clusters=CLUSTERS),
     "no network": motion(network=False),
-    "GMM anomaly block": motion(more="const ei_learning_block_config_anomaly_gmm_t g = { 1 };"),
+    "GMM block reads beyond": with_gmm((1, 54)),
+    "3 features for the network's input float32.1,2.": with_gmm((1, 2, 3)),
+    "GMM block gives int8.1,3.": with_gmm(mixture=((1, 2), dense_network(2))),
+    "2 anomaly blocks": with_gmm(clusters=CLUSTERS),
+    "visual anomaly block": with_gmm(impulse={"has_anomaly": "EI_ANOMALY_TYPE_VISUAL_GMM"}),
+    "Syntiant .* with an MFE block": Export([Dsp("audio_syntiant", 9)], network=False),
+    "Syntiant .* with a raw data block": Export([Dsp("imu_syntiant", 9)], network=False),
+    "for a Syntiant accelerator.* plain": for_engine("SYNTIANT", network=False),
+    "for a Renesas DRP-AI accelerator.* plain": for_engine("DRPAI"),
+    "for the engine NEW_ONE.* plain": for_engine("NEW_ONE", network=False),
     "YOLOV5 object detector": motion(impulse={"last": "EI_CLASSIFIER_LAST_LAYER_YOLOV5"}),
     "image scaling, TORCH": motion(more="int scaling = EI_CLASSIFIER_IMAGE_SCALING_TORCH;"),
     "is not FOMO": motion(impulse={"object_detection": 1}),

@@ -2,7 +2,8 @@
 
 fixtures/audio_blocks.npz has the features that Edge Impulse's C++ SDK computes from these signals,
 under the keys "CASE/SIGNAL". It is the SDK in edgeimpulse/firmware-espressif-esp32 at c6bb00d266.
-Where it divides its own rounding errors by 1e-10, on a steady signal, the fixture has 0.
+Where it magnifies its own rounding errors, on a steady signal, the fixture has 0. MFE's versions 1
+and 2 are from a build with EIDSP_QUANTIZE_FILTERBANK=0, which leaves weights unrounded.
 """
 
 import functools
@@ -72,6 +73,10 @@ class Case:
 
 # fmt: off
 CASES = {
+    "mfe1": Case("mfe", 1, 6 * 8, {  # its widest filters have over 22 bins a side
+        "num_filters": 8, "fft_length": 1024, "low_frequency": 80, "win_size": 3}, step=1 / 127),
+    "mfe2": Case("mfe", 2, 7 * 40, {  # some of its filters are empty
+        "num_filters": 40, "fft_length": 128, "frame_length": 0.0251}, step=1 / 127),
     "mfe3": Case("mfe", 3, 7 * 20, {"num_filters": 20, "low_frequency": 300}),
     "mfe3 from 0 Hz": Case("mfe", 3, 3 * 64, {"num_filters": 64, "frame_stride": 0.05}),
     "mfe4 corner": Case("mfe", 4, 2 * 32, {  # exact logarithms would move one to the next bin
@@ -96,6 +101,9 @@ CASES = {
     "mfcc4 sensor": Case("mfcc", 4, 12 * 5, {
         "num_cepstral": 5, "num_filters": 6, "fft_length": 32, "win_size": 11}, window=240,
         rate=1000, unit=1e-4, dtype="float32"),
+    "spectrogram2 sensor": Case("spectrogram", 2, 4 * 9, {  # quiet ones are not stretched
+        "fft_length": 16, "frame_length": 0.2, "frame_stride": 0.4}, window=104, rate=62.5,
+        unit=1e-2, dtype="float32"),
     "spectrogram3": Case("spectrogram", 3, 3 * 65, {"frame_stride": 0.05}),
     "spectrogram3 sensor": Case("spectrogram", 3, 8 * 9, {
         "fft_length": 16, "frame_length": 0.2, "frame_stride": 0.2, "noise_floor_db": -100},

@@ -69,6 +69,27 @@ def linear_network(weights, bias, step, dtype="int8"):
     )
 
 
+def mixture_network(means, deviations):
+    """Less the logarithm of the sum of exp(-distance**2 / 2), for round Gaussians."""
+    count, size = means.shape
+
+    def layer(kind, inputs, *shape, **options):
+        layers.append(operator(kind, inputs, tensor(shape, "float32"), **options))
+        return layers[-1].output
+
+    layers, axis = [], constant([-1], "int32")
+    weights = constant(np.kron(1 / deviations[:, None], np.eye(size)), "float32")
+    centres = constant((means / deviations[:, None]).ravel(), "float32")
+    x = layer("FULLY_CONNECTED", [tensor((1, size), "float32"), weights], 1, means.size)
+    x = layer("SUB", [x, centres], 1, means.size)
+    x = layer("MUL", [x, x], 1, means.size)
+    x = layer("RESHAPE", [x], 1, count, size, new_shape=(1, count, size))
+    x = layer("SUM", [x, axis], 1, count)
+    x = layer("EXP", [layer("MUL", [x, constant([-0.5], "float32")], 1, count)], 1, count)
+    layer("NEG", [layer("LOG", [layer("SUM", [x, axis], 1)], 1)], 1)
+    return chain(*layers)
+
+
 @dataclass
 class Export:
     blocks: list
@@ -80,6 +101,7 @@ class Export:
     network: object = None  # by default a dense one; False for none
     form: str = "eon"  # or "array" or "tflite"
     clusters: object = None
+    mixture: tuple = ()  # a GMM block's choice of features, and its network
     inputs: dict = field(default_factory=dict)  # by learning function, its blocks' positions
     impulse: dict = field(default_factory=dict)  # more of its fields
     more: str = ""  # further declarations
@@ -93,17 +115,21 @@ class Export:
     def files(self):
         texts = {"model_metadata.h": self._metadata(), "model_variables.h": self._variables()}
         files = {f"model-parameters/{name}": text.encode() for name, text in texts.items()}
+        if self.mixture:
+            files |= self._network_file(self.mixture[1], "tflite_anomaly_9")
         if self.network is False:
             return files
         size = sum(block.size for block in self.blocks)
-        network = self.network or dense_network(size, len(self.labels))
+        return files | self._network_file(self.network or dense_network(size, len(self.labels)))
+
+    def _network_file(self, network, name=None):
         if self.form == "eon":
             source = eon_source(network, 2020 if self.year == 2022 else self.year)
-            return files | {"tflite-model/trained_model_compiled.cpp": source.encode()}
+            return {f"tflite-model/{name or 'trained_model'}_compiled.cpp": source.encode()}
         if self.form == "array":
             array = c_array(write_tflite(network), "const unsigned char trained_tflite[]")
-            return files | {"tflite-model/tflite-trained.h": array.encode()}
-        return files | {"tflite-model/trained.tflite": write_tflite(network)}
+            return {f"tflite-model/{name or 'tflite-trained'}.h": array.encode()}
+        return {f"tflite-model/{name or 'trained'}.tflite": write_tflite(network)}
 
     def _fields(self):
         fields = {
@@ -154,6 +180,7 @@ class Export:
             rows.append("{ " + ", ".join(map(str, row)) + " }")
         lines.append(f"ei_model_dsp_t ei_dsp_blocks{suffix}[] = {{ {', '.join(rows)} }};")
         lines += self._anomaly() if self.clusters else []
+        lines += self._gmm() if self.mixture else []
         rows = []
         for number, (function, positions) in enumerate(self.inputs.items(), 20):
             name = f"ei_learning_block_{number}_inputs"
@@ -166,6 +193,18 @@ class Export:
             lines.append(f"const ei_impulse_t impulse_77_1 = {{{fields}\n}};")
             lines.append("const ei_impulse_t ei_default_impulse = impulse_77_1;")
         return "\n".join([*lines, self.more])
+
+    def _gmm(self):
+        graph = "tflite_graph_t graph_9 = { .model = tflite_anomaly_9 }"
+        if self.form == "eon":
+            graph = "tflite_eon_graph_t graph_9 = { .model_init = &tflite_anomaly_9_init }"
+        return [
+            f"const uint16_t gmm_axes[] = {_braces(self.mixture[0])};",
+            f"const ei_config_{graph};",
+            "ei_learning_block_config_anomaly_gmm_t gmm = {",
+            "    .anom_axis = gmm_axes, .visual = 0, .graph_config = (void*)&graph_9",
+            "};",
+        ]
 
     def _anomaly(self):
         c, is_old = self.clusters, self.year < 2023

@@ -15,6 +15,19 @@ from tests_host.helpers.impulses import Dsp, Export
 RATE = 100.0
 SIGNALS = ("m/s2", "g", "counts", "offset", "resting", "tiny", "tap", "constant")
 VECTORS = json.loads((Path(__file__).parents[1] / "fixtures/signal_vectors.json").read_text())
+_MAXIMUM_AND_MOVING = {"moving_avg_num_windows": 3} | dict.fromkeys(
+    ["average", "minimum", "rms", "stdev", "skewness", "kurtosis"], False
+)
+MOVING_AVERAGE = Export([Dsp("flatten", 4, (0, 2), 1, _MAXIMUM_AND_MOVING)], 2024, 20, SIGNALS)
+# Its features for signals(120), one window after another.
+MOVING_AVERAGES = [
+    [17.501, 12.4292, 22008.0, 3582.9],
+    [8.6392, 9.04823, 23162.0, 3067.65],
+    [17.5507, 10.7009, 25849.0, 2676.92],
+    [17.4417, 10.7441, 24543.0, 2514.77],
+    [9.2465, 11.0477, 24553.0, 3733.2],
+    [18.6257, 11.4289, 28108.0, 6299.08],
+]
 
 
 def signals(count):

@@ -16,6 +16,7 @@ from viperlite_tools.graph import limits
 from viperlite_tools.importers.source import Source, check_file_size
 
 _PARAMETERS, _NETWORK = "model-parameters", "tflite-model"
+_METADATA, _VARIABLES = "model_metadata.h", "model_variables.h"
 _OPENMV = ("trained.tflite", "labels.txt")
 _SUFFIXES = (".h", ".c", ".cc", ".cpp", ".tflite")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
@@ -51,7 +52,7 @@ def read_files(source: Source) -> ExportFiles | OpenMvFiles:
 
 def _select(source: Source, found: Iterator[_Entry]) -> ExportFiles | OpenMvFiles:
     entries = [entry for entry in found if _matters(entry.path)]
-    roots = sorted(e.path.parents[1] for e in entries if e.path.name == "model_metadata.h")
+    roots = sorted(e.path.parents[1] for e in entries if e.path.name == _METADATA)
     if not roots and (pair := _openmv_pair(entries)):
         check_file_size(f"{source.path.name}, unpacked,", sum(entry.nbytes for entry in pair))
         return OpenMvFiles(*(entry.read() for entry in pair))
@@ -72,7 +73,19 @@ def _select(source: Source, found: Iterator[_Entry]) -> ExportFiles | OpenMvFile
     def contents(folder: str) -> dict[str, bytes]:
         return {e.path.name: e.read() for e in entries if e.path.parent.name == folder}
 
-    return ExportFiles(contents(_PARAMETERS), contents(_NETWORK))
+    return ExportFiles(_without_leftovers(contents(_PARAMETERS)), contents(_NETWORK))
+
+
+def _without_leftovers(headers: dict[str, bytes]) -> dict[str, bytes]:
+    """Unpacking one export over another leaves headers that the new one does not have.
+
+    Once model_variables.h holds the table of blocks, it includes all the others that count.
+    """
+    variables = headers.get(_VARIABLES, b"")
+    if b"ei_model_dsp_t" not in variables:
+        return headers
+    names = {_METADATA, _VARIABLES, *(name for name in headers if name.encode() in variables)}
+    return {name: text for name, text in headers.items() if name in names}
 
 
 def _openmv_pair(entries: list[_Entry]) -> list[_Entry]:

@@ -165,7 +165,9 @@ class Parameters:
     @property
     def clusters(self) -> Clusters | None:
         configs = list(self._values(_KMEANS))
-        if not configs and "ei_classifier_anom_clusters" not in self._code:
+        # Early exports have no configuration, and an earlier one may have left its clusters.
+        is_early = "ei_classifier_anom_clusters" in self._code and self.get("has_anomaly") != 0
+        if not configs and not is_early:
             return None
         names = configs[0] if configs else {"anom_axis": "EI_CLASSIFIER_ANOM_AXIS"}
         axes, mean, scale, rows = (
