@@ -122,6 +122,14 @@ def audio_block(name):
     return make
 
 
+def blocks_on_one_axis(rng, folder):
+    mfe = CASES["mfe4 sensor"].export().blocks[0].settings | {"low_frequency": 5, "win_size": 3}
+    blocks = [Dsp("mfe", 16, (0,), version, mfe) for version in (2, 4)]
+    blocks.append(Dsp("spectral_analysis", 28, (0,), 4, {"analysis_type": "Wavelet"}))
+    export = Export(blocks, 2024, 75, ("x",), 100, network=dense_network(60, dtype="float32"))
+    return api.open_model(export.write(folder)), np.float32(rng.standard_normal((1, 75, 1)))
+
+
 def image_block(rng, folder):
     export = image_export(dense_network(6), 2, 3, "Grayscale")
     return api.open_model(export.write(folder)), rng.integers(0, 256, (2, 2, 3, 3), np.uint8)
@@ -129,7 +137,11 @@ def image_block(rng, folder):
 
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
 MODELS += [assorted_operators]
-MODELS += [image_block, *map(audio_block, ["mfe4 sensor", "mfcc4 sensor", "spectrogram3 sensor"])]
+MODELS += [
+    image_block,
+    blocks_on_one_axis,
+    *map(audio_block, ["mfcc4 sensor", "spectrogram3 sensor"]),
+]
 
 
 def camera():
