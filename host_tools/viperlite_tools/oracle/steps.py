@@ -57,7 +57,7 @@ def _groups(graph: Graph, is_known: Callable[[Operator], bool]) -> list[list[Ope
     for op in graph.operators:
         tensors += len(op.outputs)
         joins = groups and is_known(op) and is_known(groups[-1][0]) and tensors < _MOST_TENSORS
-        if joins and not _rounds(op, graph):
+        if joins and not _rounds(op, graph) and not _cancels(op, graph):
             groups[-1].append(op)
         else:
             groups.append([op])
@@ -76,6 +76,11 @@ def _stretch(graph: Graph, operators: list[Operator]) -> Graph:
 
 def _is_output(tensor: Tensor, graph: Graph) -> bool:
     return any(tensor in op.outputs for op in graph.operators)
+
+
+def _cancels(op: Operator, graph: Graph) -> bool:
+    """Whether `op` could leave little but the last bits of its inputs, as those of a GMM do."""
+    return op.kind in ("SUB", "LOG") and bool(graph.front_end and graph.front_end.anomaly)
 
 
 def _rounds(op: Operator, graph: Graph) -> bool:
