@@ -169,7 +169,10 @@ def test_a_contradictory_file_is_refused(rewrite, table, change, message):
         reread(graph)
 
 
-@pytest.mark.parametrize(("kind", "name"), [("ethos-u", "Ethos-U"), ("edgetpu-custom-op", "TPU")])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("ethos-u", "Ethos-U"), ("edgetpu-custom-op", "TPU"), ("NeutronGraph", "Neutron")],
+)
 def test_a_model_for_an_accelerator_is_refused_as_such(kind, name):
     x, scratch, y = (tensor((1, 4), scale=0.5) for _ in range(3))
     op = Operator(kind, [scratch, x], [y], custom_options=b"")

@@ -19,7 +19,11 @@ _BAD_OFFSET = (struct.error, IndexError, TypeError, ValueError, OverflowError)
 # Some converters give a constant of zeros, such as an LSTM's first state, a scale of 0. Any other
 # means the same, and this one is too small to cost a sum precision.
 _SCALE_OF_ZEROS = 2.0**-27
-_ACCELERATORS = {"ethos-u": "an Arm Ethos-U by Vela", "edgetpu-custom-op": "an Edge TPU"}
+_ACCELERATORS = {
+    "ethos-u": "an Arm Ethos-U by Vela",
+    "edgetpu-custom-op": "an Edge TPU",
+    "NeutronGraph": "an NXP Neutron accelerator",
+}
 
 
 def recognise(source: Source) -> bool:
