@@ -71,6 +71,7 @@ class Reference:
     absolute: float = 0.0
     relative: float = 0.0
     outliers: float = 0.0
+    blur: Callable[[np.ndarray], np.ndarray] = np.asarray  # applied to both sides before that
 
 
 @dataclass(eq=False)

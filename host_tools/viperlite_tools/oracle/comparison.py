@@ -72,6 +72,7 @@ def _tolerance(expected: np.ndarray) -> float:
 def _agrees(op: Operator, expected: np.ndarray, actual: np.ndarray, floor: float) -> np.ndarray:
     if op.reference and (op.reference.absolute or op.reference.relative):
         absolute, relative = op.reference.absolute, op.reference.relative
+        expected, actual = op.reference.blur(expected), op.reference.blur(actual)
     elif expected.dtype.kind == "f":
         absolute, relative = max(_tolerance(expected), floor), 0.0
     else:

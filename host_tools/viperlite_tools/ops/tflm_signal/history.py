@@ -16,7 +16,12 @@ def whole_words(op: Operator) -> str | None:
 
 
 @lowering(
-    "StreamHistory", "int8 -> int8", "int16 -> int16", rules=(whole_words,), options=("period",)
+    "StreamHistory",
+    "int8 -> int8",
+    "int16 -> int16",
+    "int32 -> int32",
+    rules=(whole_words,),
+    options=("period",),
 )
 def lower(op: Operator, program: Program) -> None:
     x, y = op.inputs[0], op.output
