@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from viperlite_tools import custom_ops
 from viperlite_tools.compiler.reading import read_model
@@ -13,8 +12,8 @@ from viperlite_tools.data.label_files import read_labels
 from viperlite_tools.data.labels import check_labels
 from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends import with_stride
+from viperlite_tools.front_ends.keywords import with_keyword_front_end
 from viperlite_tools.front_ends.pictures import with_camera
-from viperlite_tools.front_ends.tflm_signal.micro_speech import micro_speech
 from viperlite_tools.front_ends.windows import with_axes
 from viperlite_tools.graph import Graph
 from viperlite_tools.graph.pictures import object_threshold
@@ -33,7 +32,7 @@ def open_model(
     stride: int | str | None = None,
     camera: str | None = None,
     pixel_range: str | tuple[float, float] | None = None,
-    front_end: Literal["micro_speech"] | None = None,
+    front_end: str | None = None,
     keep_state: bool = False,
     max_arena: int | None = None,
     cores: int | None = None,
@@ -45,7 +44,7 @@ def open_model(
     `stride` is the step between the windows of a recording: samples, or a time such as "250ms".
     `camera` is the size and format of the frames for `feed()`, such as "320x240:rgb565".
     `pixel_range` is the real values of black and white, where the model does not show them.
-    `front_end` makes a network that takes micro_speech's features take PCM.
+    `front_end` makes a keyword network take PCM: "micro_speech", "tf_mfcc" or "mlperf_kws".
     `keep_state` carries a whole-sequence LSTM's state from row to row.
     `max_arena` is the most bytes that the arena may take.
     `cores` is 2 to use both cores of an RP2040 or RP2350.
@@ -64,7 +63,7 @@ def open_model(
     if keep_state:
         graph = replace(graph, keep_state=True)
     if front_end is not None:
-        graph = micro_speech(graph)
+        graph = with_keyword_front_end(graph, front_end)
     if pixel_range is not None:
         graph = replace(graph, pixel_range=_pixel_range(pixel_range))
     if camera is not None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from viperlite_tools.errors import UsageError
+from viperlite_tools.front_ends.history import with_period
 from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Tensor
 
 
@@ -38,10 +39,40 @@ def attach(
     )
 
 
+def attach_stream(
+    network: Graph,
+    samples: Tensor,
+    before: Sequence[Operator],
+    rate: int,
+    warm_up: int,
+    detector: Operator | None = None,
+) -> Graph:
+    """A model that takes a hop of PCM a run, and has its first result after `warm_up` samples."""
+    hop, detected = samples.size, detector and detector.output
+    return attach(
+        network,
+        samples,
+        before,
+        [detector] if detector else [],
+        extensions=[
+            Extension("scores", {"scores": detected} if detected else {}),
+            Extension("pcm", {"stride": hop, "detected": detected}, heap_bytes=samples.nbytes),
+        ],
+        kind="audio",
+        features=network.inputs[0],
+        axes=("audio",),
+        rate=rate,
+        stride=hop,
+        streaming=True,
+        warm_up=warm_up,
+        detected=detected,
+    )
+
+
 def with_stride(graph: Graph, stride: int | str) -> Graph:
     """`stride` is a number of samples, or a time such as "250ms" or "1.5s"."""
     front_end = graph.front_end
-    if not front_end or front_end.kind == "image" or front_end.streaming:
+    if not front_end or front_end.kind == "image" or front_end.detected:
         fix = "leave out --stride" if front_end else "give --axes too, or leave out --stride"
         raise UsageError(f"{graph.name} does not slide a window over a recording: {fix}")
     match = re.fullmatch(r"(\d{1,7})|(\d{0,7}\.?\d{1,7}) ?(m?s)", str(stride))
@@ -56,6 +87,8 @@ def with_stride(graph: Graph, stride: int | str) -> Graph:
             f"{stride!r} is not a stride. Give a number of samples or a time, such as 250ms, "
             f"of one sample{time} or more"
         )
+    if front_end.streaming:
+        return with_period(graph, samples)
     extensions = [
         replace(each, settings=each.settings | {"stride": samples})
         if "stride" in each.settings

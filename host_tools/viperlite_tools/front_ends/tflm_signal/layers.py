@@ -3,26 +3,24 @@
 That way `verify` checks the arithmetic against the real interpreter, at any step size.
 """
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from flatbuffers import flexbuffers
 from tflite.TensorType import TensorType
 
-from viperlite_tools.front_ends import attach
+from viperlite_tools.front_ends import attach_stream
+from viperlite_tools.front_ends.history import Arrays, history
 from viperlite_tools.front_ends.tflm_signal import tables
 from viperlite_tools.front_ends.tflm_signal.tables import CHANNELS, FFT_LENGTH, FRAME, RATE
-from viperlite_tools.graph import Extension, Graph, Operator, Reference, Tensor
+from viperlite_tools.graph import Graph, Operator, Reference, Tensor
 from viperlite_tools.ops.shared.signal_operator import signal_operator
 from viperlite_tools.ops.tflm_signal.pcan import SNR_BITS
 
 SMOOTHING_BITS = 14
 LOG_SCALE = 64
 FULL_SCALE = 666  # the feature, in the log's units, that the network's input range ends at
-
-Arrays = Sequence[np.ndarray]
 
 
 def with_front_end(
@@ -35,25 +33,8 @@ def with_front_end(
     _log_mel(layers, wake_word)
     _quantize(layers)
     layers.keep(features, period)
-    detected = detector and detector.output
-    return attach(
-        network,
-        samples,
-        layers.operators,
-        [detector] if detector else [],
-        extensions=[
-            Extension("scores", {"scores": detected} if detected else {}),
-            Extension("pcm", {"stride": hop, "detected": detected}, heap_bytes=samples.nbytes),
-        ],
-        kind="audio",
-        features=features,
-        axes=("audio",),
-        rate=RATE,
-        stride=hop,
-        streaming=True,
-        warm_up=FRAME + (features.size // CHANNELS - 1) * hop,
-        detected=detected,
-    )
+    warm_up = FRAME + (features.size // CHANNELS - 1) * hop
+    return attach_stream(network, samples, layers.operators, RATE, warm_up, detector)
 
 
 class _Layers:
@@ -79,9 +60,7 @@ class _Layers:
         self.add(Operator(kind, inputs, [_channels(kind.lower(), dtype)], options))
 
     def keep(self, output: Tensor, period: int) -> None:
-        reference = Reference(lambda: _history(output.size, period))
-        options = {"period": period}
-        self.add(signal_operator("StreamHistory", [self.last], [output], options, reference))
+        self.add(history(self.last, output, period))
 
     def _inputs(self, others: Sequence[Tensor | np.ndarray]) -> list[Tensor]:
         return [self.last] + [
@@ -149,21 +128,6 @@ def _quantize(layers: _Layers) -> None:
     layers.builtin("MINIMUM", 255)
     layers.builtin("ADD", -128)
     layers.builtin("CAST", dtype="int8")
-
-
-def _history(size: int, period: int) -> Callable[[Arrays], Arrays | None]:
-    parts: deque[np.ndarray] = deque()
-
-    def run(inputs: Arrays) -> Arrays | None:
-        parts.append(inputs[0].ravel())
-        if len(parts) * inputs[0].size < size:
-            return None
-        values = np.concatenate(parts)[:size]
-        for _ in range(period):
-            parts.popleft()
-        return [values]
-
-    return run
 
 
 def _scale(inputs: Arrays) -> Arrays:

@@ -1,6 +1,5 @@
 """Keyword networks in the form of TFLM's micro_speech example, which hear a second at a time."""
 
-import zlib
 from dataclasses import replace
 
 from viperlite_tools.errors import ModelError
@@ -12,11 +11,6 @@ FRAMES = 49
 HOP = 320  # samples, or 20 ms
 PERIOD = 10  # frames from one result to the next
 INPUT_SCALE = 26 / 255  # features run from 0 to about 26
-
-# A .tflite has no class names, and a retrained network has other words. So the example's names
-# go only to the example's weights.
-EXAMPLE_CHECKSUM = 0x552A27CF
-EXAMPLE_LABELS = ("silence", "unknown", "yes", "no")
 
 
 def is_micro_speech(network: Graph) -> bool:
@@ -44,16 +38,9 @@ def micro_speech(network: Graph) -> Graph:
         frames = FrontEnd("audio", network, network.outputs[0], ("audio",), RATE, HOP)
         feeder = Extension("pcm", {"stride": HOP}, network.inputs[0].nbytes)
         return replace(network, front_end=frames, extensions=(feeder,))
-    if not network.labels and _checksum(network) == EXAMPLE_CHECKSUM:
-        network = replace(network, labels=EXAMPLE_LABELS)
     return with_front_end(network, HOP, PERIOD, wake_word=False)
 
 
 def _is_preprocessor(model: Graph) -> bool:
     first = [(op.kind, op.inputs[:1]) for op in model.operators[:1]]
     return first == [("SignalWindow", model.inputs)] and model.inputs[0].size == FRAME
-
-
-def _checksum(network: Graph) -> int:
-    constants = [x.data for op in network.operators for x in op.inputs if x.data is not None]
-    return zlib.crc32(b"".join(data.tobytes() for data in constants if data.dtype == "int8"))

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.errors import ModelError
-from viperlite_tools.front_ends.tflm_signal.layers import Arrays, with_front_end
+from viperlite_tools.front_ends.history import Arrays
+from viperlite_tools.front_ends.tflm_signal.layers import with_front_end
 from viperlite_tools.front_ends.tflm_signal.tables import CHANNELS, RATE
 from viperlite_tools.graph import Graph, Quantization, Reference, Tensor
 from viperlite_tools.ops.shared.signal_operator import signal_operator
