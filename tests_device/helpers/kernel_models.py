@@ -20,6 +20,8 @@ from tests_host.helpers.networks import echo
 from viperlite_tools import api
 from viperlite_tools.api.diagnosis import SAMPLE_MODELS
 from viperlite_tools.ops.impulse.kmeans import Clusters
+from viperlite_tools.ops.mfcc import cepstra_operator, levels_operator
+from viperlite_tools.ops.reference.mfcc import Mfcc
 from viperlite_tools.tflite_writer import write_tflite
 
 
@@ -95,7 +97,10 @@ def wake_word(_, folder):
 def short_fft(rng, _):
     options = bytes(flexbuffers.Dumps({"T": 7, "fft_length": 16}))
     x, y = tensor((1, 16), "int16"), tensor((1, 18), "int16")
-    return with_extreme_inputs(rng, [operator("SignalRfft", [x], y, options)])
+    mfcc = Mfcc(window=60, coefficients=3, is_mlperf=True)
+    levels = levels_operator(tensor((64, 1), "int16"), mfcc)
+    cepstra = cepstra_operator(levels.output, float_layers.floats(1, 3), mfcc)
+    return with_extreme_inputs(rng, [operator("SignalRfft", [x], y, options), levels, cepstra])
 
 
 def sensor_blocks(rng, folder):

@@ -52,8 +52,8 @@ def _model(parser: Parser) -> None:
     parser.add_argument("--ops", metavar="FILE.py", type=Path, help="custom operators")
     parser.add_argument(
         "--front-end",
-        choices=["micro_speech"],
-        help="take PCM, and compute the network's features on the board (default: for a sound)",
+        metavar="NAME",
+        help="take PCM, and compute the features on the board: micro_speech, tf_mfcc, mlperf_kws",
     )
 
 

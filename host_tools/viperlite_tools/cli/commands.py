@@ -21,8 +21,8 @@ from viperlite_tools.data.destination import check_destination
 from viperlite_tools.data.results import check_format, dump_lines
 from viperlite_tools.data.rows import random_rows
 from viperlite_tools.errors import UsageError
+from viperlite_tools.front_ends.keywords import implied_front_end
 from viperlite_tools.front_ends.pictures import takes_frames
-from viperlite_tools.front_ends.tflm_signal.micro_speech import is_micro_speech
 from viperlite_tools.graph import Graph
 from viperlite_tools.graph.pictures import object_threshold
 from viperlite_tools.graph.values import Limits
@@ -227,8 +227,9 @@ def remove(args: Namespace) -> None:
 def _model(args: Namespace) -> Graph:
     graph = api.open_model(args.model, labels=args.labels, ops=args.ops)
     sources = getattr(args, "inputs", None)
-    is_implied = sources and is_micro_speech(graph) and api.Inputs(graph, sources).has_sound
-    front_end = "micro_speech" if is_implied else args.front_end
+    implied = implied_front_end(graph)
+    is_implied = implied and sources and api.Inputs(graph, sources).has_sound
+    front_end = args.front_end or (implied if is_implied else None)
     options = {name: getattr(args, name) for name in (*_FEEDING, *_PLANNING) if name in args}
     return api.open_model(graph, front_end=front_end, **options)
 

@@ -101,7 +101,8 @@ class Inputs:
                 raise DataError(
                     f"{path} is a sound, and the model takes {tensors[0]}, not samples. Give a "
                     "model with its front end: a whole Edge Impulse export, a microWakeWord "
-                    "manifest, or a micro_speech network (front_end='micro_speech' in Python)"
+                    "manifest, or a keyword network with --front-end micro_speech, tf_mfcc or "
+                    "mlperf_kws (front_end= in Python)"
                 )
             return map(self._window_row, self._recordings.from_sound(path))
         if suffix in images.SUFFIXES:
