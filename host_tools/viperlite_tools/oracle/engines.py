@@ -34,6 +34,7 @@ TFLM_CUSTOM_OPERATORS = {
 _TFLM_TYPES = {
     **dict.fromkeys(["GELU", "RELU_N1_TO_1", "SELECT", "TILE"], ()),
     **dict.fromkeys(["REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"], ()),
+    **dict.fromkeys(["ARG_MAX", "ARG_MIN"], ("int32",)),
     "GATHER": ("float32", "int8"),
     "SELECT_V2": ("float32", "int8", "int16"),
 }
