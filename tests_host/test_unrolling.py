@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests_host.helpers import elementwise, float_layers, layers, movements
-from tests_host.helpers.graphs import constant, operator, tensor
+from tests_host.helpers.graphs import chain, constant, operator, tensor
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.errors import ModelError
@@ -79,6 +79,35 @@ def test_a_known_branch_is_taken(condition, expected):
 def test_what_cannot_be_followed_is_refused(graph, message):
     with pytest.raises(ModelError, match=message):
         simplify(graph)
+
+
+def test_a_cast_that_changes_nothing_does_not_hide_a_loops_rows():
+    """Each step of an older converter's loop joins its row to the list, and then casts that."""
+    graph = loop(3)
+    [op], (test, body) = graph.operators, graph.subgraphs
+    start, asked, before, joined, cast, after = (tensor((1, 16), "float32") for _ in range(6))
+    start.data, after.shape = np.zeros((1, 16), np.float32), (4, 16)
+    body.operators += [
+        operator("CONCATENATION", [before, body.outputs[1]], joined, axis=0),
+        operator("CAST", [joined], cast),
+    ]
+    ends = op.inputs, test.inputs, body.inputs, body.outputs, op.outputs
+    for tensors, added in zip(ends, (start, asked, before, cast, after), strict=True):
+        tensors.append(added)
+    kinds = [op.kind for op in simplify(replace(graph, outputs=[after])).operators]
+    assert kinds == 3 * ["FULLY_CONNECTED"] + ["CONCATENATION", "RESHAPE"]
+
+
+def test_an_empty_slice_is_a_constant():
+    x, nothing, y = (tensor((length,), "float32") for length in (2, 0, 2))
+    graph = simplify(
+        chain(
+            operator("SLICE", [x, constant(np.int32([2])), constant(np.int32([-1]))], nothing),
+            operator("CONCATENATION", [x, nothing], y, axis=0),
+        )
+    )
+    with Oracle(graph) as oracle:
+        assert oracle.run([np.float32([3, -2])]).tensors[y].tolist() == [3, -2]
 
 
 MAKERS = [*elementwise.MAKERS, *movements.MAKERS, *float_layers.MAKERS, layers.pool]

@@ -9,6 +9,8 @@ from viperlite_tools.graph import Operator, Tensor, limits
 from viperlite_tools.ops.shared.evaluate import evaluate
 from viperlite_tools.passes.shapes import output_shapes
 
+_SLICES = ("SLICE", "STRIDED_SLICE")
+
 
 class Folder:
     """Takes operators in their order, and keeps those that the board has to run."""
@@ -42,6 +44,8 @@ class Folder:
 
 
 def _results(op: Operator) -> list[np.ndarray] | None:
+    if op.kind in _SLICES and not any(y.size for y in op.outputs):  # TFLM cannot compute nothing
+        return [np.empty(y.shape, y.dtype) for y in op.outputs]
     try:
         with np.errstate(all="ignore", divide="raise"):
             results = evaluate(op)

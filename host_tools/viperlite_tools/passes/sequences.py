@@ -37,6 +37,8 @@ class Sequences:
         tensors = [x for x in inputs if isinstance(x, Tensor)]
         if op.kind.startswith("FlexTensorList") or len(tensors) < len(inputs):
             return [self._on_list(op, inputs)]
+        if is_in_loop and op.kind == "CAST" and [x.dtype for x in tensors] == [op.output.dtype]:
+            return tensors  # older converters put one after each step, which would hide its rows
         rows = self._rows_from(replace(op, inputs=tensors)) if is_in_loop else None
         if rows is None:
             return self._folder.add(op, tensors)
