@@ -69,6 +69,15 @@ def test_a_manifest_that_is_cut_short(tmp_path):
         api.open_model(path)
 
 
+def test_a_manifest_that_names_an_openwakeword_model(tmp_path):
+    x, y = tensor((1, 16, 96), "float32"), tensor((1, 1), "float32")
+    network = single("FULLY_CONNECTED", [x, constant(np.ones((1, x.size), np.float32))], y)
+    path = write_manifest(tmp_path)
+    (tmp_path / "loud.tflite").write_bytes(write_tflite(network))
+    with pytest.raises(ModelError, match=r"is an openWakeWord model.*Use a microWakeWord model"):
+        api.open_model(path)
+
+
 def test_a_manifest_that_names_another_kind_of_network(tmp_path):
     path = write_manifest(tmp_path)
     (tmp_path / "loud.tflite").write_bytes(write_tflite(loudness((1, 33))))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from viperlite_tools.errors import Malformed
+from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Graph, Quantization, Tensor, limits
 
 # Types that NumPy lacks. Their tensors carry no data, and only "resource" compiles.
@@ -64,8 +64,20 @@ def check_graph(graph: Graph) -> None:
         if tensor.size == 0:
             raise Malformed(f'its input or output "{tensor.name}" is empty: {tensor}')
     for each in [graph, *graph.subgraphs]:
+        _check_no_text(each)
         _check_order(each)
         _check_options(each, len(graph.subgraphs))
+
+
+def _check_no_text(graph: Graph) -> None:
+    """Text brings a dozen other problems with it, which all have this one cause."""
+    inner = (x for op in graph.operators for x in (*op.inputs, *op.outputs))
+    if texts := [x for x in (*graph.inputs, *graph.outputs, *inner) if x.dtype == "string"]:
+        raise ModelError(
+            f'the model works on text ("{texts[0].name}" is a string tensor), and a board has '
+            "only numbers. Export it without layers such as TextVectorization and StringLookup, "
+            "and give it the words' numbers as int32. For the names of classes, use --labels"
+        )
 
 
 def _check_order(graph: Graph) -> None:
@@ -73,8 +85,7 @@ def _check_order(graph: Graph) -> None:
     written = set(graph.inputs)
 
     def check_read(reader: object, tensor: Tensor) -> None:
-        has_value = tensor in written or tensor.data is not None or tensor.is_variable
-        if not has_value and tensor.dtype != "string":
+        if tensor not in written and tensor.data is None and not tensor.is_variable:
             raise Malformed(f'{reader} reads tensor "{tensor.name}", which has no value by then')
 
     for op in graph.operators:

@@ -48,6 +48,25 @@ def _is_all_zeros(tensor: Tensor) -> bool:
     return tensor.dtype in ("int8", "int16") and tensor.data is not None and not tensor.data.any()
 
 
+def _check_steps_are_fixed(graph: Graph, table: Any) -> None:
+    """An open length counts as 1, so a loop over it would forget each step before the next.
+
+    A model that is given its state, or keeps it, may well be meant to take a step at a time.
+    """
+    kinds = {op.kind for op in graph.operators}
+    if "WHILE" in kinds and "VAR_HANDLE" not in kinds and len(graph.inputs) == 1:
+        x = graph.inputs[0]
+        lengths = zip(
+            x.shape, schema.vector(table.Tensors(x.index), "ShapeSignature"), strict=False
+        )
+        if (1, -1) in list(lengths)[1:]:
+            raise ModelError(
+                f'the model loops over "{x.name}", whose length is left open, and a board runs a '
+                "fixed list of steps. Give the number of steps in place of None, as in "
+                "keras.Input((50, 3)), and convert it again: the weights stay the same"
+            )
+
+
 class _File:
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -68,6 +87,7 @@ class _File:
 
         graph, *subgraphs = (_Subgraph(self, table).read(name) for table in tables)
         graph.subgraphs = subgraphs
+        _check_steps_are_fixed(graph, tables[0])
         graph.flatbuffer = self.content if self.suits_tflm and not self.is_planned() else None
         return graph
 

@@ -16,6 +16,7 @@ from viperlite_tools.ops.tflm_signal.logarithm import float_features
 PORT_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32")
 
 _REEXPORT = "Convert with full int8 quantisation (TFLITE_BUILTINS_INT8), or leave it all float32."
+_INT32 = "Make those values int32, as with keras.Input(dtype=...) or tf.argmax(output_type=...)."
 _BUILTINS = "Replace that layer, and convert without tf.lite.OpsSet.SELECT_TF_OPS."
 
 
@@ -63,7 +64,8 @@ def _problem(op: Operator) -> Problem | None:
         known = [signature for entry in lowerings()[op.kind] for signature in entry.signatures]
         legacy = op.inputs and op.inputs[0].dtype == "uint8"
         finding = f"its types are {signature_of(op)}" + " (a legacy uint8 model)" * bool(legacy)
-        return Problem(op, finding, f"The types are {', or '.join(known)}.", _REEXPORT)
+        fix = _INT32 if any(x.dtype == "int64" for x in op.inputs[:1] + op.outputs) else _REEXPORT
+        return Problem(op, finding, f"The types are {', or '.join(known)}.", fix)
     if op.kind.startswith("Flex"):
         return Problem(op, "it needs the whole of TensorFlow", "See docs/operators.md.", _BUILTINS)
     if op.custom_options is not None:

@@ -16,8 +16,10 @@ from viperlite_tools.passes.sequences import Sequences, Value
 
 _MOST_VISITS = 4 * limits.MAX_OPERATORS  # counters and conditions are visited, and do not stay
 _FIXES = {
-    "WHILE": "Give the model a fixed number of steps, or export one step and loop in your program",
-    "IF": "Export each branch as a model, and choose between them in your program",
+    "WHILE": "Loop a fixed number of times, with tf.where to keep a result that is finished; or "
+    "export one step, and loop in your program",
+    "IF": "Compute each branch and choose with tf.where; or export each branch as a model, and "
+    "choose in your program",
 }
 
 

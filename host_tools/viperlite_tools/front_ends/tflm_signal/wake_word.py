@@ -14,6 +14,7 @@ from viperlite_tools.graph import Graph, Quantization, Reference, Tensor
 from viperlite_tools.ops.shared.signal_operator import signal_operator
 
 REST_FRAMES = 100  # under the cutoff, before the next utterance can be detected
+EMBEDDING = 96  # the values that openWakeWord's networks take for each step of time
 CERTAIN = 255  # the network's output for a probability of 1
 
 
@@ -25,6 +26,12 @@ def is_wake_word_network(network: Graph) -> bool:
 
 def wake_word(network: Graph, phrase: str, step_ms: int, window: int, cutoff: float) -> Graph:
     """Its last output is the average of `window` probabilities at a detection, and otherwise 0."""
+    if [(x.dtype, x.shape[2:]) for x in network.inputs] == [("float32", (EMBEDDING,))]:
+        raise ModelError(
+            f"{network.name} is an openWakeWord model. It hears through a second network that is "
+            "too large for a microcontroller, and a manifest does not change that. Use a "
+            "microWakeWord model, such as those in esphome/micro-wake-word-models, or train one"
+        )
     if not is_wake_word_network(network):
         takes, gives = (", ".join(map(str, each)) for each in (network.inputs, network.outputs))
         raise ModelError(
