@@ -60,7 +60,7 @@ class _LevelSteps(FrameSteps):
         bins = filters.shape[1]
         self._program.step(
             kernel("mfcc.taper"),
-            cycles=70 * samples.size + 190 * mfcc.window + 70 * length,
+            cycles=30 * samples.size + 90 * mfcc.window + 30 * length,
             status=self.status,
             samples=samples,
             span=samples.size,
@@ -73,7 +73,7 @@ class _LevelSteps(FrameSteps):
         self._transform()
         self._program.step(
             kernel("mfcc.magnitudes"),
-            cycles=700 * bins,
+            cycles=400 * bins,
             status=self.status,
             points=self._points,
             bins=bins,
@@ -93,7 +93,7 @@ def lower_levels(op: Operator, program: Program) -> None:
 @lowering("MelCepstra", "int32 -> float32", rules=(from_a_front_end,), options=("mfcc",))
 def lower_cepstra(op: Operator, program: Program) -> None:
     mfcc: Mfcc = op.options["mfcc"]
-    frames, cycles = op.output.size // mfcc.coefficients, BANDS * (150 + 130 * mfcc.coefficients)
+    frames, cycles = op.output.size // mfcc.coefficients, BANDS * (80 + 63 * mfcc.coefficients)
     distances = np.arange(1 + (KNEE_OCTAVES << KNEE_BITS) * mfcc.is_mlperf) / 2**KNEE_BITS
     floored = program.scratch(4 * BANDS, "floored")
     for part in slices(frames, cycles):
