@@ -1,6 +1,6 @@
 """Measure published models on the emulated boards, beside the vendors' figures in C.
 
-python tests_device/benchmarks/speed.py MODELS_FOLDER [--write]
+python tests_device/benchmarks/speed.py MODELS_FOLDER [--fomo EXPORT] [--write]
 
 With --write, they also replace the tables in docs/performance.md and the README.
 """
@@ -12,6 +12,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from plans import PLAN_TABLE, Plans, bench, measure_plans, too_large
 
 from viperlite_tools import api
 from viperlite_tools.codegen.target import Target
@@ -55,14 +57,10 @@ class Row:
     estimates: dict[str, int]
     viper: api.Benchmark | None = None  # on the Pico, as the next is
     longest_step_us: int = 0
+    plans: Plans | None = None  # for the convolutional networks
 
     def speed(self, board):
         return f"**{self.baseline[BOARDS[board][1]] / self.on[board].total:.2f}x**"
-
-
-def bench(path, board, kernels="fastest"):
-    with api.connect(f"emulated-{board}") as to, api.Session(to, path, kernels=kernels) as session:
-        return api.bench(session)
 
 
 def measure(path, baseline=None):
@@ -74,6 +72,8 @@ def measure(path, baseline=None):
         with api.connect("emulated-pico") as board:
             api.flash(board, path, "timed", check=False)
             row.longest_step_us = int(board.exec(LONGEST_STEP, timeout=300))
+    if baseline and baseline["macs"] > 1e6:
+        row.plans = measure_plans(path, baseline["activation_bytes"])
     return row
 
 
@@ -123,7 +123,11 @@ AUDIO_TABLE = for_each_board(lambda r, b: f"{r.on[b].per_second_of_audio / 1e6:.
 HEADLINES = for_each_board(Row.speed) | {
     "Arena against TFLM's activations": INT8_TABLES["The arena, on the board where it is largest"][
         "Share"
-    ]
+    ],
+    "With `--max-arena`": lambda r: (
+        f"**{r.plans.least.arena_bytes / r.baseline['activation_bytes']:.0%}**"
+    ),
+    "Pico's two cores against one": PLAN_TABLE["Two cores against one"],
 }
 
 
@@ -180,6 +184,7 @@ def rewrite(page, text):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
+    parser.add_argument("--fomo", type=Path, help="an Edge Impulse export of a 96x96 FOMO")
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     folder = arguments.models
@@ -188,11 +193,18 @@ def main():
         folder / line.pop("model"): {name: int(value) for name, value in line.items()}
         for line in csv.DictReader(lines, delimiter="\t")
     }
+    large = [("mobilenetv2_035_160", folder / "more/mobilenetv2_035_160.tflite", "pico")]
+    large += [("A 96x96 FOMO export", arguments.fomo, "esp32")] * bool(arguments.fomo)
     with ProcessPoolExecutor() as pool:
+        cut_down = [pool.submit(too_large, *each) for each in large]
         others = pool.map(measure, [folder / name for name in (*FLOAT_MODELS, WAKE_WORD)])
         rows = list(pool.map(measure, baselines, baselines.values()))
         *floats, wake_word = others
     tables = {title: table(columns, rows) for title, columns in INT8_TABLES.items()}
+    planned = [row for row in rows if row.plans]
+    tables["Less memory and both cores"] = (
+        f"On the Pico:\n\n{table(PLAN_TABLE, planned)}\n{''.join(x.result() for x in cut_down)}"
+    )
     tables["float32: instructions, or the Pico's cycles, for a multiply-add"] = table(
         FLOAT_TABLE, floats
     )
@@ -202,9 +214,7 @@ def main():
     print(text)
     if arguments.write:
         rewrite(ROOT / "docs/performance.md", text)
-        rewrite(
-            ROOT / "README.md", table(HEADLINES, [r for r in rows if r.baseline["macs"] > 1e6])
-        )
+        rewrite(ROOT / "README.md", table(HEADLINES, planned))
 
 
 if __name__ == "__main__":
