@@ -50,13 +50,13 @@ def branch(condition):
     return Graph("m", [x, condition][: 1 + (condition.data is None)], [y], [op], subgraphs)
 
 
-def test_more_steps_take_no_more_weights_code_or_arena():
-    short, long = (compile_graph(simplify(loop(n)), Target("rv32imc")) for n in (6, 60))
-    assert long.macs == 10 * short.macs
-    assert (long.weight_bytes, long.code, long.arena_bytes) == (
+def test_more_steps_take_no_more_weights_code_or_heap():
+    short, long = (compile_graph(simplify(loop(n)), Target("rv32imc")) for n in (600, 1800))
+    assert long.macs == 3 * short.macs
+    assert (long.weight_bytes, long.code, long.heap_bytes) == (
         short.weight_bytes,
         short.code,
-        short.arena_bytes,
+        short.heap_bytes,
     )
 
 
@@ -72,7 +72,7 @@ def test_a_known_branch_is_taken(condition, expected):
     [
         (loop(None), "WHILE has a condition that depends on the model's input.*fixed number"),
         (branch(tensor((), "bool")), "IF has a condition that depends.*each branch"),
-        (loop(2**31 - 1), "more than 10,000: give the model fewer steps"),
+        (loop(2**31 - 1), "more than 32,000: give the model fewer steps"),
         (loop(3, body_index=1), "does not match its subgraph"),
     ],
 )

@@ -5,7 +5,7 @@ from viperlite_tools.errors import ModelError
 MAX_FILE_BYTES = 128 << 20  # leaves room for C source, which spends six characters on a weight
 MAX_TENSOR_BYTES = 32 << 20
 MAX_CONSTANT_BYTES = 128 << 20  # all constants together, once expanded and folded
-MAX_OPERATORS = 10_000
+MAX_OPERATORS = 32_000
 MAX_OPERANDS = 1_000  # inputs or outputs, of one operator or of a model
 MAX_RANK = 8
 MAX_FOLDERS = 20_000  # that are searched for an export

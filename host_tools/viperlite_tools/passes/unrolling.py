@@ -14,7 +14,7 @@ from viperlite_tools.graph import Graph, Operator, Tensor, limits
 from viperlite_tools.passes.folding import Folder
 from viperlite_tools.passes.sequences import Sequences, Value
 
-_MOST_VISITS = 4 * limits.MAX_OPERATORS  # counters and conditions are visited, and do not stay
+_MOST_VISITS = 3 * limits.MAX_OPERATORS  # counters and conditions are visited, and do not stay
 _FIXES = {
     "WHILE": "Loop a fixed number of times, with tf.where to keep a result that is finished; or "
     "export one step, and loop in your program",

@@ -9,6 +9,7 @@ from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.ops.shared.copying import copy_bytes
 from viperlite_tools.passes.checking import lowering_for
 from viperlite_tools.planning.bands import Bands, side_by_side
+from viperlite_tools.planning.homes import homes
 from viperlite_tools.planning.rows import RowWise, row_wise
 from viperlite_tools.planning.sweep import Sweep
 from viperlite_tools.schedule.places import Stage
@@ -46,6 +47,7 @@ class Lowerer:
 
     def lower(self, plan: Sequence[Stage], cores: int = 1) -> Program:
         graph, program = self.graph, Program(self.graph, self.target, cores)
+        program.homes = homes(graph)
         for tensor in graph.inputs:
             program.address(tensor)
         for stage in plan:

@@ -128,6 +128,7 @@ class Program:
         self.buffers: list[Buffer] = []
         self.states: list[State] = []
         self.addresses: dict[Tensor, Address] = {}
+        self.homes: dict[Tensor, tuple[Tensor, int]] = {}  # tensors that go within a later one
         self._leads: dict[tuple[Buffer, Buffer], tuple[int, int]] = {}  # each with its layer
         self.macs = [0] * len(graph.operators)
         self.readers = Counter(x for op in graph.operators for x in op.inputs)
@@ -158,6 +159,9 @@ class Program:
             return self.state(tensor.name, np.full(tensor.size, start, tensor.dtype))
         if tensor.data is not None:
             return self.constant(tensor.data)
+        if tensor in self.homes:
+            whole, offset = self.homes[tensor]
+            return self.address(whole) + offset
         return self.scratch(tensor.nbytes, tensor.name)
 
     def _keep_alive(self, address: Address) -> Address:
@@ -202,11 +206,15 @@ class Program:
         tensors that are read meanwhile, if those are more than this layer's inputs.
         """
         to, of = self.address(output), self.address(source)
-        shared = any(
-            other is not source
-            and other in self.addresses
-            and self.addresses[other].base is of.base
-            for other in among or self.operator.inputs
+        shared = (
+            output in self.homes
+            or to.base is of.base
+            or any(
+                other is not source
+                and other in self.addresses
+                and self.addresses[other].base is of.base
+                for other in among or self.operator.inputs
+            )
         )
         if isinstance(to.base, Buffer) and isinstance(of.base, Buffer) and not shared:
             self._leads[to.base, of.base] = max(0, int(lead) + to.offset - of.offset), self.layer
