@@ -68,7 +68,7 @@ class Bands:
         if cores > 1 and len(rows) > 1:
             middle = (len(rows) + 1) // 2
             halves = [self._share(layer, x, locate, room) for x in (rows[:middle], rows[middle:])]
-            together = side_by_side(*(fragment.steps for fragment, _ in halves), self._target)
+            together = side_by_side(halves[0][0].steps, halves[1][0].steps, self._target)
             if any(step.partner for step in together):
                 return halves
         return [self._share(layer, rows, locate, room)]

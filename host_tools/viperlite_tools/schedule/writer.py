@@ -37,7 +37,7 @@ class Way:
 
 
 def write_table(
-    graph: Graph, files: list[str], states: list[State], ways: list[Way | None], cores: int
+    graph: Graph, files: list[str], states: list[State], ways: Sequence[Way | None], cores: int
 ) -> bytes:
     """`files` start with the runtime. `ways` are for one core and two, and `cores` the default."""
     rest = bytearray(table.HEADER_BYTES) + b"".join(state.data for state in states)
