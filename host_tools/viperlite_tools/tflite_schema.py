@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Collection
 from typing import Any
 
 import flatbuffers
@@ -10,6 +11,7 @@ import tflite
 
 IDENTIFIER = b"TFL3"
 VERSION = 3
+LABELS = "viperlite_labels"  # metadata: the class names, as a JSON list
 
 
 def _names(enum: Any) -> dict[int, str]:
@@ -45,6 +47,37 @@ _TABLES_BY_KIND = {
     "CONV_3D_TRANSPOSE": "Conv3DOptions",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNNOptions",
 }
+
+
+# An operator's version as float32, int8 and int16. A runtime refuses one that is newer than it.
+_VERSIONS = {
+    kind: versions
+    for kinds, versions in {
+        "ARG_MAX ARG_MIN DEPTH_TO_SPACE GELU L2_NORMALIZATION LOG_SOFTMAX SELECT": (1, 2, 2),
+        "SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE SUM": (1, 2, 2),
+        "ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION DEQUANTIZE LOGISTIC": (1, 2, 3),
+        "MAX_POOL_2D MEAN MIRROR_PAD PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU": (1, 2, 3),
+        "RELU6 RSQRT SOFTMAX TANH": (1, 2, 3),
+        "BATCH_TO_SPACE_ND GATHER MAXIMUM MINIMUM SLICE SPACE_TO_BATCH_ND SPLIT UNPACK": (1, 2, 4),
+        "SUB TRANSPOSE": (1, 2, 5),
+        "REVERSE_V2 SVDF TILE": (1, 3, 3),
+        "CONV_2D MUL": (1, 3, 4),
+        "LEAKY_RELU QUANTIZE": (1, 1, 2),
+        "BROADCAST_TO": (2, 3, 3),
+        "DEPTHWISE_CONV_2D": (2, 3, 5),
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": (3, 3, 4),
+        "TRANSPOSE_CONV": (4, 4, 4),
+        "FULLY_CONNECTED": (6, 6, 7),
+        "UNIDIRECTIONAL_SEQUENCE_LSTM": (1, 1, 5),
+    }.items()
+    for kind in kinds.split()
+}
+
+
+def operator_version(kind: str, dtypes: Collection[str]) -> int:
+    """For a builtin operator with tensors of those types. It covers the usual options."""
+    plain, int8, int16 = _VERSIONS.get(kind, (1, 1, 1))
+    return int16 if "int16" in dtypes else int8 if "int8" in dtypes else plain
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """A Graph as a .tflite file."""
 
+import json
 from collections.abc import Iterable, Sequence
 
 import flatbuffers
@@ -29,10 +30,11 @@ class _Writer:
     def __init__(self) -> None:
         self.builder = flatbuffers.Builder()
         self.buffers = [write_fields(self.builder, "Buffer")]  # buffer 0 means "no data"
-        self.codes: dict[tuple[str, bool], int] = {}
+        self.codes: dict[tuple[str, bool, int], int] = {}
 
     def write(self, graph: Graph) -> bytes:
         subgraphs = [self._subgraph(each) for each in [graph, *graph.subgraphs]]
+        metadata = self._tables([self._labels(graph.labels)]) if graph.labels else None
         model = write_fields(
             self.builder,
             "Model",
@@ -41,9 +43,15 @@ class _Writer:
             Subgraphs=self._tables(subgraphs),
             Description=self.builder.CreateString("Written by viperlite"),
             Buffers=self._tables(self.buffers),
+            Metadata=metadata,
         )
         self.builder.Finish(model, schema.IDENTIFIER)
         return bytes(self.builder.Output())
+
+    def _labels(self, labels: Sequence[str]) -> int:
+        buffer = self._buffer(json.dumps(labels).encode())
+        name = self.builder.CreateString(schema.LABELS)
+        return write_fields(self.builder, "Metadata", Name=name, Buffer=buffer)
 
     def _subgraph(self, graph: Graph) -> int:
         numbers = number_tensors(graph)
@@ -57,6 +65,7 @@ class _Writer:
         )
 
     def _tensor(self, tensor: Tensor) -> int:
+        data = tensor.data
         quantization = tensor.quantization and write_fields(
             self.builder,
             "QuantizationParameters",
@@ -69,14 +78,13 @@ class _Writer:
             "Tensor",
             Shape=self._vector(tensor.shape),
             Type=getattr(tflite.TensorType, tensor.dtype.upper()),
-            Buffer=0 if tensor.data is None else self._buffer(tensor),
+            Buffer=0 if data is None else self._buffer(data.astype(tensor.dtype).tobytes()),
             Name=self.builder.CreateString(tensor.name),
             Quantization=quantization,
             IsVariable=tensor.is_variable,
         )
 
-    def _buffer(self, tensor: Tensor) -> int:
-        content = tensor.values.astype(tensor.dtype).tobytes()
+    def _buffer(self, content: bytes) -> int:
         self.builder.Prep(_BUFFER_ALIGNMENT, len(content))
         data = self.builder.CreateByteVector(content)
         self.buffers.append(write_fields(self.builder, "Buffer", Data=data))
@@ -89,10 +97,12 @@ class _Writer:
         is_custom = op.custom_options is not None
         table = None if is_custom else schema.option_table(op.kind)
         intermediates = [numbers[tensor] for tensor in op.intermediates]
+        dtypes = {x.dtype for x in op.inputs[:1] + op.outputs}
+        version = 1 if is_custom else schema.operator_version(op.kind, dtypes)
         return write_fields(
             self.builder,
             "Operator",
-            OpcodeIndex=self.codes.setdefault((op.kind, is_custom), len(self.codes)),
+            OpcodeIndex=self.codes.setdefault((op.kind, is_custom, version), len(self.codes)),
             Inputs=self._vector(inputs),
             Outputs=self._vector(numbers[tensor] for tensor in op.outputs),
             BuiltinOptionsType=table and getattr(tflite.BuiltinOptions, table),
@@ -101,7 +111,7 @@ class _Writer:
             Intermediates=self._vector(intermediates) if intermediates else None,
         )
 
-    def _code(self, kind: str, is_custom: bool) -> int:
+    def _code(self, kind: str, is_custom: bool, version: int) -> int:
         code = getattr(tflite.BuiltinOperator, "CUSTOM" if is_custom else kind)
         return write_fields(
             self.builder,
@@ -110,6 +120,7 @@ class _Writer:
                 code, tflite.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
             ),
             CustomCode=self.builder.CreateString(kind) if is_custom else None,
+            Version=version,
             BuiltinCode=code,
         )
 
