@@ -1,5 +1,6 @@
 """Read a .tflite file."""
 
+import json
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -89,7 +90,13 @@ class _File:
         graph.subgraphs = subgraphs
         _check_steps_are_fixed(graph, tables[0])
         graph.flatbuffer = self.content if self.suits_tflm and not self.is_planned() else None
+        graph.labels = self.labels()
         return graph
+
+    def labels(self) -> tuple[str, ...]:
+        entries = map(self.model.Metadata, range(self.model.MetadataLength()))
+        found = [self.buffer(x.Buffer()) for x in entries if x.Name() == schema.LABELS.encode()]
+        return tuple(map(str, json.loads(bytes(found[0])))) if found else ()
 
     def is_planned(self) -> bool:
         """Whether the file places its own tensors. TFLM then cannot keep them all for `verify`."""
