@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from viperlite_tools.errors import ModelError
 from viperlite_tools.front_ends.tflm_signal.layers import with_front_end
 from viperlite_tools.front_ends.tflm_signal.tables import CHANNELS, FRAME, RATE
-from viperlite_tools.graph import Extension, FrontEnd, Graph
+from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Quantization, Tensor
 
 FRAMES = 49
 HOP = 320  # samples, or 20 ms
@@ -27,6 +29,8 @@ def is_micro_speech(network: Graph) -> bool:
 
 
 def micro_speech(network: Graph) -> Graph:
+    if [(x.dtype, x.size) for x in network.inputs] == [("float32", FRAMES * CHANNELS)]:
+        network = _taking_int8(network)
     if not is_micro_speech(network):
         found = ", ".join(f"{x} with a scale of {x.scale:.3g}" for x in network.inputs)
         raise ModelError(
@@ -39,6 +43,14 @@ def micro_speech(network: Graph) -> Graph:
         feeder = Extension("pcm", {"stride": HOP}, network.inputs[0].nbytes)
         return replace(network, front_end=frames, extensions=(feeder,))
     return with_front_end(network, HOP, PERIOD, wake_word=False)
+
+
+def _taking_int8(network: Graph) -> Graph:
+    """A float network, as it is before it is quantised, behind the features' own type."""
+    steps = Quantization((float(np.float32(INPUT_SCALE)),), (-128,))
+    features = Tensor("features", network.inputs[0].shape, "int8", steps)
+    operators = [Operator("DEQUANTIZE", [features], network.inputs), *network.operators]
+    return replace(network, inputs=[features], operators=operators, flatbuffer=None)
 
 
 def _is_preprocessor(model: Graph) -> bool:
