@@ -23,6 +23,7 @@ LAYERS = {
         "graph kernels table codegen schedule ops front_ends importers passes planning",
     ),
     "oracle": ("oracle", "graph ops importers"),
+    "quantizer": ("quantizer", "graph ops importers passes oracle"),
     "data": ("data", "graph"),
     "device": ("device", "graph compiler table frame"),
     "api": ("api", "*"),

@@ -198,6 +198,16 @@ def _convert(parser: Parser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT.tflite", type=Path, required=True)
 
 
+def _quantize(parser: Parser) -> None:
+    parser.add_argument(
+        "inputs", metavar="DATA", nargs="+", help="a few hundred rows, with labels or without"
+    )
+    parser.add_argument("--board", metavar="B", default="pico", help="to give sizes and times for")
+    parser.add_argument(
+        "--no-check", dest="check", action="store_false", help="take the data's scale on trust"
+    )
+
+
 def _run(parser: Parser) -> None:
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="*", help="files or folders; - or none reads a pipe"
@@ -238,6 +248,8 @@ _COMMANDS = {
     "compile": ("write the files to copy to a board by any means",
                 _model, _compile, _name, _kernels, _planning, _feeding),
     "convert": ("write a model as a plain .tflite", _model, _convert),
+    "quantize": ("turn a float32 model into an int8 .tflite",
+                 _model, _quantize, _convert, _reset, _feeding, _json, _input_options),
     "flash": ("put a model and its runtime on the board",
               _model, _port, _name, _flash, _kernels, _planning, _feeding),
     "run": ("run inputs through a model on the board",
