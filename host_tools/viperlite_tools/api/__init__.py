@@ -7,6 +7,7 @@ from viperlite_tools.api.evaluation import Evaluation, evaluate
 from viperlite_tools.api.inspection import Inspection, inspect
 from viperlite_tools.api.models import open_model
 from viperlite_tools.api.plots import plot
+from viperlite_tools.api.quantization import Quantized, quantize
 from viperlite_tools.api.regression import Regression
 from viperlite_tools.api.session import Session
 from viperlite_tools.api.verification import Verification, save_golden, verify
@@ -22,6 +23,7 @@ __all__ = [
     "InputOptions",
     "Inputs",
     "Inspection",
+    "Quantized",
     "Regression",
     "Result",
     "Session",
@@ -36,6 +38,7 @@ __all__ = [
     "inspect",
     "open_model",
     "plot",
+    "quantize",
     "save_golden",
     "save_results",
     "verify",

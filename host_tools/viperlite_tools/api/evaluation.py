@@ -1,7 +1,7 @@
 """Accuracy and a confusion matrix over labelled rows, or the error of a regression."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +55,7 @@ def evaluate(
     check_labelled(graph, inputs)
     if graph.front_end and graph.front_end.detected:
         return _evaluate_wake_word(session, inputs)
-    truths, answers = [], []
+    truths, outputs = [], []
     not_ready = saturated = 0
     is_regression = None
     session.reset()
@@ -68,16 +68,31 @@ def evaluate(
         saturated += row.saturated
         if result.ready:
             output = result.output.ravel()
-            real = dequantize(output, graph.outputs[0]) if inputs.options.raw else output
             truths.append(truth)
-            answers.append(real if is_regression else predict_class(real, graph.labels).index)
+            outputs.append(dequantize(output, graph.outputs[0]) if inputs.options.raw else output)
         elif row.time is None:  # most hops of a recording are not meant to give a result
             not_ready += 1
     if not truths:
         raise DataError(f"the model ended early on all {not_ready} rows. Give it more")
-    if is_regression:
-        return Regression(np.array(truths), np.array(answers, float), not_ready, saturated)
-    return Evaluation(*_confusion(graph, truths, answers), not_ready, saturated)
+    return score(graph, np.array(truths), np.array(outputs), not_ready, saturated)
+
+
+def truths_of(graph: Graph, rows: Sequence[Row]) -> np.ndarray:
+    """The class of each row, or in a second dimension its numbers."""
+    truth_of = target_of if _is_regression(graph, rows[0]) else _true_class
+    return np.array([truth_of(graph, row) for row in rows])
+
+
+def score(
+    graph: Graph, truths: np.ndarray, outputs: np.ndarray, not_ready: int = 0, saturated: int = 0
+) -> Evaluation | Regression:
+    """`outputs` has the real values of the first output, by row."""
+    if truths.ndim == 2:
+        return Regression(
+            truths, outputs.reshape(truths.shape).astype(float), not_ready, saturated
+        )
+    answers = [predict_class(output, graph.labels).index for output in outputs]
+    return Evaluation(*_confusion(graph, truths.tolist(), answers), not_ready, saturated)
 
 
 def _is_regression(graph: Graph, first: Row) -> bool:

@@ -81,6 +81,23 @@ def convert(args: Namespace) -> None:
     print(f"wrote {args.output}")
 
 
+def quantize(args: Namespace) -> None:
+    graph = _model(args)
+    inputs = _unchecked_inputs(args, graph)
+    check_destination(args.output, _files_read(args, inputs))
+    report = api.quantize(
+        graph,
+        inputs,
+        args.output,
+        board=args.board,
+        reset_each_row=args.reset_each_row,
+        check=args.check,
+        progress=args.bars,
+    )
+    args.bars.close()
+    print(reports.as_json(report) if args.json else reports.as_text(report))
+
+
 def flash(args: Namespace) -> None:
     graph = _model(args)
     name = deployed_name(graph, args.name)
@@ -235,12 +252,16 @@ def _model(args: Namespace) -> Graph:
 
 
 def _inputs(args: Namespace, graph: Graph) -> api.Inputs:
+    inputs = _unchecked_inputs(args, graph)
+    inputs.check()
+    return inputs
+
+
+def _unchecked_inputs(args: Namespace, graph: Graph) -> api.Inputs:
     options = api.InputOptions(
         args.raw, None, args.label_column, args.ignore_column, args.unit, args.white_level
     )
-    inputs = api.Inputs(graph, args.inputs or ["-"], options)
-    inputs.check()
-    return inputs
+    return api.Inputs(graph, args.inputs or ["-"], options)
 
 
 def _files_read(args: Namespace, inputs: api.Inputs | None = None) -> list[Path | None]:
@@ -293,6 +314,7 @@ _COMMANDS = {
     "inspect": inspect,
     "compile": compile_,
     "convert": convert,
+    "quantize": quantize,
     "flash": flash,
     "run": run,
     "verify": verify,

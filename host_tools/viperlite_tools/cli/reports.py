@@ -1,6 +1,7 @@
 """Reports as text and as JSON."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple
 from typing import Any
@@ -8,14 +9,22 @@ from typing import Any
 import numpy as np
 
 from viperlite_tools.api import Benchmark, Diagnosis, Evaluation, Inspection, Regression
+from viperlite_tools.api.benchmark import PICO_HERTZ
 from viperlite_tools.api.inspection import Fit, TensorSummary
 from viperlite_tools.api.plots import Plottable
+from viperlite_tools.api.quantization import Quantized
 
 _MOST_CLASSES_IN_A_MATRIX = 40
 _MOST_LAYERS_IN_A_LIST = 200
 _ERRORS = ("mean_absolute_error", "root_mean_square_error", "largest_error")
+_MOST_NAMED = 8
+_REASONS = {
+    "accuracy": "for accuracy",
+    "feature scales": "to give each feature its own scale",
+    "no int8 form": "for lack of an int8 form",
+}
 
-Report = Plottable | Diagnosis
+Report = Plottable | Diagnosis | Quantized
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> str:
@@ -36,11 +45,17 @@ def as_text(report: Report) -> str:
             return "\n\n".join(_evaluation(report))
         case Regression():
             return str(report)
+        case Quantized():
+            return "\n\n".join(filter(None, _quantized(report)))
         case Diagnosis():
             return "\n".join(f"{name:<10}{text}" for name, text in _diagnosis(report))
 
 
 def as_json(report: Report) -> str:
+    return json.dumps(_fields(report), indent=2, default=lambda array: array.tolist())
+
+
+def _fields(report: Report) -> dict[str, Any]:
     fields = asdict(report)
     if isinstance(report, Evaluation):
         fields |= {name: getattr(report, name) for name in ("accuracy", "correct", "total")}
@@ -48,7 +63,10 @@ def as_json(report: Report) -> str:
         fields = {name: getattr(report, name) for name in (*_ERRORS, "total")} | fields
     if isinstance(report, Diagnosis):
         fields["passed"] = report.passed
-    return json.dumps(fields, indent=2, default=lambda array: array.tolist())
+    if isinstance(report, Quantized):
+        for name, form in (("before", report.before), ("after", report.after)):
+            fields[name]["score"] = form.score and _fields(form.score)
+    return fields
 
 
 def _inspection(report: Inspection) -> Iterator[str]:
@@ -193,6 +211,60 @@ def _evaluation(report: Evaluation) -> Iterator[str]:
     ]
     header = ("true \\ predicted", *(report.labels[column] for column in shown), "recall")
     yield table(header, rows, "<" + ">" * (len(shown) + 1))
+
+
+def _quantized(report: Quantized) -> Iterator[str]:
+    yield f"wrote {report.path}"
+    forms, rows = (report.before, report.after), report.held_out_rows
+    lines: list[tuple[Any, ...]] = [
+        ("size as .tflite, bytes", *(form.file_bytes for form in forms)),
+        ("weights, bytes", *(form.weight_bytes for form in forms)),
+        ("arena, bytes", *(form.arena_bytes for form in forms)),
+        (f"time, {report.unit} (estimate)", *(form.time for form in forms)),
+    ]
+    if report.unit == "cycles":
+        lines += [("time, ms at 125 MHz", *(f"{1000 * x.time / PICO_HERTZ:,.2f}" for x in forms))]
+    match report.before.score, report.after.score:
+        case Evaluation() as before, Evaluation() as after:
+            lines += [("accuracy", f"{before.accuracy:.1%}", f"{after.accuracy:.1%}")]
+        case Regression() as before, Regression() as after:
+            errors = (f"{each.mean_absolute_error:.4g}" for each in (before, after))
+            lines += [("mean absolute error", *errors)]
+    yield table((f"on the {report.board}", "float32", "quantised"), lines, "<>>")
+
+    text = [
+        f"Calibrated on {report.calibration_rows:,} rows. On {rows:,} others, held out and run in "
+        f"{report.reference}:"
+    ]
+    if report.agreement is not None:
+        text += [
+            f"  agreement with the float model's class: {report.agreement:.1%} "
+            f"({round(report.agreement * rows):,} of {rows:,})"
+        ]
+    text += [
+        f"  output {n} differs by {x.root_mean_square:.2g} (root mean square), at most "
+        f"{x.largest:.2g}; from row to row it varies by {x.spread:.2g}"
+        for n, x in enumerate(report.differences)
+    ]
+    yield "\n".join(text)
+
+    kept = defaultdict(list)
+    for layer in report.kept:
+        kept[layer.dtype, layer.reason].append(f"{layer.index} {layer.kind}")
+    text = [
+        f"Kept in {dtype} {_REASONS[reason]}: layer{'s' * (len(names) > 1)} {_some(names)}"
+        for (dtype, reason), names in kept.items()
+    ] or ["Every layer is int8"]
+    if report.outliers:
+        text += [
+            f"Left out as outliers, whose values the model will clip: {_some(report.outliers)}"
+        ]
+    yield "\n".join(f"{line}." for line in text + report.notes)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _diagnosis(report: Diagnosis) -> Iterator[tuple[str, str]]:

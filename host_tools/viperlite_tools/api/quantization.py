@@ -1,0 +1,232 @@
+"""Turn a float32 model into an int8 .tflite, and measure what that gains and costs."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from viperlite_tools.api.calibration import read_sample
+from viperlite_tools.api.evaluation import Evaluation, score
+from viperlite_tools.api.inspection import inspect
+from viperlite_tools.api.models import FilePath, Model, open_model
+from viperlite_tools.api.regression import Regression
+from viperlite_tools.api.session import as_inputs
+from viperlite_tools.compiler.reading import read_model, read_model_bytes
+from viperlite_tools.data.destination import check_destination
+from viperlite_tools.data.inputs import Inputs, Source
+from viperlite_tools.device.progress import Progress, silent
+from viperlite_tools.errors import ModelError, UsageError
+from viperlite_tools.graph import Graph
+from viperlite_tools.graph.state import has_state
+from viperlite_tools.graph.values import is_quantized
+from viperlite_tools.oracle import Oracle
+from viperlite_tools.oracle.engines import TFLM_CUSTOM_OPERATORS, is_beyond_tflm
+from viperlite_tools.passes import checking
+from viperlite_tools.quantizer import KeptLayer, layers, plausibility, quantize_network
+from viperlite_tools.quantizer.loss import classes_in, gives_classes
+from viperlite_tools.quantizer.outliers import outliers
+from viperlite_tools.quantizer.rows import Rows, affordable_rows, held_out
+from viperlite_tools.quantizer.simulation import is_stream, simulate
+from viperlite_tools.tflite_schema import KINDS
+from viperlite_tools.tflite_writer import write_tflite
+
+_ENOUGH_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Form:
+    """The float model or the quantised one."""
+
+    file_bytes: int  # as a .tflite
+    weight_bytes: int  # as the board has them, laid out for its kernels
+    arena_bytes: int
+    time: int  # an estimate, in the report's unit
+    score: Evaluation | Regression | None  # on the held-out rows, if they have labels
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between the two models, in one output on the held-out rows."""
+
+    root_mean_square: float
+    largest: float
+    spread: float  # for comparison: the float model's standard deviation from row to row
+
+
+@dataclass(frozen=True)
+class Quantized:
+    path: str
+    board: str
+    unit: str  # of time
+    before: Form
+    after: Form
+    calibration_rows: int
+    held_out_rows: int
+    outliers: list[str]  # the rows that were in neither
+    reference: str  # what ran the file on the held-out rows
+    agreement: float | None  # the share of those with the float model's class, in a classifier
+    differences: list[Difference]
+    kept: list[KeptLayer]
+    notes: list[str]
+
+
+def quantize(
+    model: Model,
+    data: Source | Inputs,
+    path: FilePath,
+    *,
+    board: FilePath = "pico",
+    reset_each_row: bool = False,
+    check: bool = True,
+    progress: Progress = silent,
+) -> Quantized:
+    """Write a model, or an export's network, in int8. `data` is rows like those it will meet.
+
+    Sizes and times are for `board`. With `check`, data that seems to be on another scale than the
+    model's is refused.
+    """
+    graph, path = open_model(model), Path(path)
+    network = _network_of(graph)
+    inputs = as_inputs(graph, data, raw=False)
+    sources = [] if isinstance(model, Graph) else [model]
+    _check_destination(path, network, [*sources, *(file for file, _ in inputs.files)])
+    before = inspect(network, board)
+
+    few = affordable_rows(network, is_stream(network))
+    sample = read_sample(graph, network, inputs, 4 * few, reset_each_row, progress)
+    plausibility.check_variety(network, sample.rows)
+    progress("checking rows", 0, None)
+    is_outlier = outliers(network, sample.rows)
+    rows = sample.rows.where(~is_outlier)
+    is_held = held_out(sample.groups[~is_outlier], sample.are_related)
+    calibration, held = rows.where(~is_held), rows.where(is_held)
+    expected = simulate(network, held)
+    plausibility.check_finite(held, expected)
+    if check:
+        plausibility.check_scale(network, calibration.few(min(few, 200), is_stream(network)))
+
+    quantized, kept = quantize_network(network, calibration, few, progress)
+    content = write_tflite(quantized)
+    written = _as_written(content, quantized)
+    after = inspect(written, board)
+    reference, found = _run(written, held, progress)
+    path.write_bytes(content)
+
+    forms = [
+        Form(len(file), x.weight_bytes, x.arena_bytes, x.time, _score(network, held, outputs))
+        for file, x, outputs in (
+            (network.flatbuffer or write_tflite(network), before, expected),
+            (content, after, found),
+        )
+    ]
+    agreement = float(np.mean(classes_in(expected[0]) == classes_in(found[0])))
+    notes = _notes(graph, written, len(rows), sample.label_problem)
+    if plausibility.is_guessing(held, expected[0]):
+        notes.append("The float model does no better than a guess. Check the labels and the units")
+    return Quantized(
+        str(path),
+        after.board,
+        after.unit,
+        *forms,
+        calibration_rows=len(calibration),
+        held_out_rows=len(held),
+        outliers=sample.rows.sources[is_outlier].tolist(),
+        reference=reference,
+        agreement=agreement if gives_classes(network, held.truths) else None,
+        differences=list(map(_difference, expected, found)),
+        kept=kept,
+        notes=notes,
+    )
+
+
+def _network_of(graph: Graph) -> Graph:
+    checking.check(graph)
+    network = graph.front_end.network if graph.front_end else graph
+    for op in network.operators:
+        is_standard = op.kind in KINDS.values() or op.kind in TFLM_CUSTOM_OPERATORS
+        if not is_standard and not op.lowering:
+            raise ModelError(
+                f"{graph.name} has no .tflite form: TFLite has no operator for its {op}. "
+                "It needs no quantising: flash it as it is"
+            )
+        if not (op.reference or is_standard):
+            raise ModelError(
+                f"{op} has no reference function, so the values after it are not known: add one "
+                "to the file given with --ops"
+            )
+    if any(is_quantized(y) for op in network.operators for y in op.outputs):
+        raise ModelError(
+            f"{graph.name} is already quantised. Flash it as it is, or give the float32 model "
+            "that it was made from"
+        )
+    if not any(layers.multiply_adds(op) and layers.floats(op.outputs) for op in network.operators):
+        raise ModelError(f"{graph.name} has no float32 weights to quantise. Flash it as it is")
+    return replace(
+        network, labels=graph.labels, pixel_range=graph.pixel_range, keep_state=graph.keep_state
+    )
+
+
+def _check_destination(path: Path, network: Graph, sources: list[FilePath]) -> None:
+    def constants(graph: Graph) -> list[bytes]:
+        return [
+            x.data.tobytes() for op in graph.operators for x in op.inputs if x.data is not None
+        ]
+
+    check_destination(path, sources)
+    if not path.is_file():
+        return
+    if path.resolve().suffix.lower() != ".tflite":
+        raise UsageError(f"{path} exists and is not a .tflite. Choose another name")
+    # A graph does not know its file, which may also be one inside an export's folder.
+    with suppress(ModelError):
+        if constants(read_model(path)) == constants(network):
+            raise UsageError(
+                f"{path} holds the float model, which would be lost. Choose another name"
+            )
+
+
+def _as_written(content: bytes, quantized: Graph) -> Graph:
+    """The file as any command would read it, so that the report is of the file itself."""
+    graph = read_model_bytes(content, f"{quantized.name}.tflite")
+    for op in graph.operators:
+        source = quantized.operators[op.index]
+        op.lowering, op.reference = source.lowering, source.reference
+    return replace(graph, keep_state=quantized.keep_state)
+
+
+def _run(graph: Graph, rows: Rows, progress: Progress) -> tuple[str, list[np.ndarray]]:
+    forgets = has_state(graph) and not is_stream(graph)
+    outputs = []
+    with Oracle(graph) as oracle:
+        for number, arrays in enumerate(zip(*rows.arrays, strict=True)):
+            progress("measuring", number, len(rows))
+            if forgets or (rows.starts[number] and has_state(graph)):
+                oracle.restart()
+            tensors = dict(zip(graph.inputs, arrays, strict=True)) | oracle.run(arrays).tensors
+            outputs.append([tensors[y] for y in graph.outputs])
+    progress("measuring", len(rows), len(rows))
+    return oracle.name, [np.stack(parts) for parts in zip(*outputs, strict=True)]
+
+
+def _score(graph: Graph, rows: Rows, outputs: list[np.ndarray]) -> Evaluation | Regression | None:
+    return None if rows.truths is None else score(graph, rows.truths, outputs[0])
+
+
+def _difference(expected: np.ndarray, found: np.ndarray) -> Difference:
+    errors = abs(found.astype(float) - expected)
+    spread = np.sqrt(expected.astype(float).var(0).mean())
+    return Difference(float(np.sqrt((errors**2).mean())), float(errors.max()), float(spread))
+
+
+def _notes(graph: Graph, written: Graph, rows: int, label_problem: str | None) -> list[str]:
+    notes = []
+    if rows < _ENOUGH_ROWS:
+        notes.append(f"{rows} rows show little of a model's ranges. A few hundred are safer")
+    if label_problem:
+        notes.append(f"The labels were not used: {label_problem}")
+    if graph.front_end and graph.inputs != graph.front_end.network.inputs:
+        notes.append(f"The file has no front end: it takes the features, {written.inputs[0]}")
+    if kinds := sorted({op.kind for op in written.operators if is_beyond_tflm(op)}):
+        notes.append(f"TFLite Micro's own kernels lack {', '.join(kinds)}, as for the float model")
+    return notes

@@ -1,0 +1,178 @@
+"""A float graph and a type for each layer in, a quantised graph out."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph.variables import Variable, Variables
+from viperlite_tools.oracle.engines import is_beyond_tflm
+from viperlite_tools.oracle.repairs import repair
+from viperlite_tools.passes.checking import lowering_for
+from viperlite_tools.quantizer import layers, weights
+from viperlite_tools.quantizer.ranges import Ranges, covering, fixed_output
+
+TYPES = ("int8", "int16", "float32")  # from the fastest to the most exact
+
+Plan = Mapping[Operator, str]
+"""The least type of each layer that computes. Those that are not in it are int8."""
+
+
+class Converter:
+    """Inputs and outputs stay float32, so that the result can take the original's place."""
+
+    def __init__(self, graph: Graph, ranges: Ranges) -> None:
+        self.graph, self._ranges = graph, ranges
+        self._readers = layers.readers_of(graph)
+        self._variables = Variables(graph).by_handle
+        self._twins = {op: group for group in layers.twins(graph) for op in group}
+        self._dequantized = {
+            op.output: op.inputs[0]
+            for op in graph.operators
+            if op.kind == "DEQUANTIZE" and op.inputs[0].dtype == "int8"
+        }
+        self._constants: dict[tuple[object, ...], Tensor] = {}
+        self._form, self._layer = functools.cache(self._new_form), functools.cache(self._new_layer)
+
+    def type_of(self, op: Operator, least: str) -> str:
+        """The first type from `least` on that a layer can have."""
+        return next(dtype for dtype in TYPES[TYPES.index(least) :] if self._layer(op, dtype))
+
+    def types(self, plan: Plan) -> dict[Operator, str]:
+        """A layer that only chooses values has the lower of its neighbours' types."""
+        operators, types = self.graph.operators, {}
+        wanted = dict.fromkeys(self.graph.outputs, "float32")
+        for op in reversed(operators):
+            types[op] = plan.get(op, "int8")
+            if layers.kind_of(op) in layers.CHOOSING:
+                types[op] = _highest([wanted[y] for y in op.outputs if y in wanted] or TYPES)
+            else:
+                types[op] = self.type_of(op, types[op])
+            wanted |= {x: _highest([types[op], wanted.get(x, "int8")]) for x in op.inputs}
+        given = dict.fromkeys(self._dequantized, "int8")
+        for op in operators:
+            if layers.kind_of(op) in layers.CHOOSING:
+                computed = [x for x in layers.floats(op.inputs) if x.data is None]
+                arriving = _highest([given.get(x, "float32") for x in computed] or TYPES)
+                types[op] = self.type_of(op, min(arriving, types[op], key=TYPES.index))
+            given.update({y: types[op] for y in op.outputs if y not in given})
+        return types
+
+    def convert(self, plan: Plan) -> tuple[Graph, list[Operator | None]]:
+        """The graph, and for each of its layers the float one that it stands for."""
+        types, operators, origins = self.types(plan), [], []
+        made = {x: x for x in self.graph.inputs} | self._dequantized  # the first form of each
+        present = set(made.values())
+
+        def provide(form: Tensor, original: Tensor) -> None:
+            if form not in present and original in made:
+                kind = "DEQUANTIZE" if form.dtype == "float32" else "QUANTIZE"
+                operators.append(Operator(kind, [made[original]], [form]))
+                origins.append(None)
+                present.add(form)
+
+        for op in self.graph.operators:
+            if (
+                op.outputs and op.output in self._dequantized
+            ):  # it is made again if some layer needs it
+                continue
+            layer = self._layer(op, types[op])
+            assert layer
+            for form, original in zip(layer.inputs, op.inputs, strict=True):
+                provide(form, original)
+            parts = repair(layer)
+            operators += parts
+            origins += [op] * len(parts)
+            made.update(zip(op.outputs, layer.outputs, strict=True))
+            present.update(layer.outputs)
+        for y in self.graph.outputs:
+            provide(y, y)
+        stored = {
+            self._variables[op.inputs[0]]: self._form(op.inputs[1], types[op])
+            for op in self.graph.operators
+            if op.kind == "ASSIGN_VARIABLE"
+        }
+        subgraphs = [self._initialiser(each, stored) for each in self.graph.subgraphs]
+        operators = [replace(op, index=index) for index, op in enumerate(operators)]
+        return replace(self.graph, operators=operators, subgraphs=subgraphs), origins
+
+    def _initialiser(self, subgraph: Graph, stored: dict[Variable, Tensor]) -> Graph:
+        def converted(op: Operator) -> Operator:
+            form = stored.get(self._variables[op.inputs[0]]) if op.inputs else None
+            if not form or not form.quantization or op.inputs[1].dtype != "float32":
+                return op
+            value = weights.stored(op.inputs[1], form.dtype, form.quantization)
+            return replace(op, inputs=[op.inputs[0], value])
+
+        return replace(subgraph, operators=list(map(converted, subgraph.operators)))
+
+    def _new_form(self, tensor: Tensor, dtype: str) -> Tensor:
+        if dtype == "float32" or tensor.dtype != "float32":
+            return tensor
+        if (given := self._dequantized.get(tensor)) and given.dtype == dtype:
+            return given
+        form = weights.stored(tensor, dtype, self._ranges.quantization(tensor, dtype))
+        is_port = tensor in self.graph.inputs + self.graph.outputs
+        return replace(form, name=f"{tensor.name}/{dtype}") if is_port else form
+
+    def _new_layer(self, op: Operator, dtype: str) -> Operator | None:
+        """None where we or TFLM could not run it."""
+        if dtype == "float32":
+            return replace(op, inputs=list(map(self._shared, op.inputs)))
+        has_floats = layers.floats(op.inputs + op.outputs)
+        is_exact = op.outputs and not layers.floats(op.outputs) and op.kind not in layers.CHOOSING
+        if (
+            not layers.kind_of(op)
+            or not has_floats
+            or is_exact
+            or op.kind in ("CAST", "DEQUANTIZE")
+        ):
+            return None
+        layer = self._quantized(op, dtype)
+        layer = replace(layer, inputs=list(map(self._shared, layer.inputs)))
+        entry = lowering_for(layer)
+        is_lost = is_beyond_tflm(layer) and not is_beyond_tflm(op)
+        return layer if entry and not entry.problem(layer) and not is_lost else None
+
+    def _quantized(self, op: Operator, dtype: str) -> Operator:
+        outputs = [self._form(y, dtype) for y in op.outputs]
+        if (fixed := fixed_output(op, dtype)) and fixed != outputs[0].quantization:
+            outputs = [replace(outputs[0], name=f"{op.output.name}/fixed", quantization=fixed)]
+        if op.kind in (layers.LSTM, "SVDF"):
+            convert = weights.of_svdf if op.kind == "SVDF" else weights.of_lstm
+            return convert(op, self._form(op.inputs[0], dtype), outputs[0], self._ranges)
+        if op.kind in layers.WEIGHTED:
+            x = self._form(layers.data_input(op), dtype)
+            mean = self._ranges.mean_input(op) if len(self._twins[op]) == 1 else None
+            matrix, bias = weights.of_weighted(op, x, mean)
+            inputs = [op.inputs[0], matrix, x] if op.kind == "TRANSPOSE_CONV" else [x, matrix]
+            return replace(op, inputs=[*inputs, bias], outputs=outputs)
+        options = (
+            op.options | {"pot_scale_int16": False} if op.kind in ("ADD", "SUB") else op.options
+        )
+        inputs = [self._operand(op, x, dtype) for x in op.inputs]
+        return replace(op, inputs=inputs, outputs=outputs, options=options)
+
+    def _operand(self, op: Operator, x: Tensor, dtype: str) -> Tensor:
+        if (
+            x.data is None
+            or x.dtype != "float32"
+            or op.kind in (*layers.ONE_SCALE, "ASSIGN_VARIABLE")
+        ):
+            return self._form(x, dtype)
+        if op.kind == "BATCH_MATMUL":
+            return weights.symmetric(x, dtype, np.iinfo(dtype).max)
+        finite = np.nan_to_num(x.data)
+        return weights.stored(x, dtype, covering(float(finite.min()), float(finite.max()), dtype))
+
+    def _shared(self, x: Tensor) -> Tensor:
+        """One tensor for equal constants, so that the file holds an unrolled loop's only once."""
+        if x.data is None:
+            return x
+        return self._constants.setdefault((str(x), x.quantization, x.data.tobytes()), x)
+
+
+def _highest(types: list[str] | tuple[str, ...]) -> str:
+    return max(types, key=TYPES.index)

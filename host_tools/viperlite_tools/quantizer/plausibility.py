@@ -1,0 +1,124 @@
+"""Tells data that a model cannot have been trained on. Ranges from it would ruin the model.
+
+A float model states no range for its input, so the evidence is in what it makes of the rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from viperlite_tools.errors import DataError
+from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.quantizer import layers
+from viperlite_tools.quantizer.folding import Wiring, affine_chain
+from viperlite_tools.quantizer.loss import classes_in
+from viperlite_tools.quantizer.rows import Rows
+from viperlite_tools.quantizer.simulation import simulate
+
+LEAST_ROWS = 10
+_LEAST_LABELLED = 30  # rows, for an accuracy to be evidence
+_SCALES = (1000, 255, 100, 10)
+_FAR_OFF, _SQUEEZED = 4, 0.02  # the median and the width of a feature that has been standardised
+_HUGE_LEAD = 200  # of the best logit over the next, where 20 is certainty
+_FAINT = 0.02  # a deviation from row to row, in the outputs of the first weights
+
+
+def check_variety(graph: Graph, rows: Rows) -> None:
+    for x, values in zip(graph.inputs, rows.arrays, strict=True):
+        if len(rows) >= LEAST_ROWS and x.dtype == "float32" and (values == values[0]).all():
+            raise DataError(
+                f"the input {x.name!r} is constant: it is the same in all {len(rows):,} rows, "
+                "which shows nothing of its range. Give rows like those that the model will meet"
+            )
+    count = len(
+        {b"".join(part.tobytes() for part in row) for row in zip(*rows.arrays, strict=True)}
+    )
+    if count < LEAST_ROWS:
+        raise DataError(
+            f"too few rows: the data has {count} that differ, and finding a model's ranges takes "
+            f"at least {LEAST_ROWS}. Give a few hundred, such as some of the training data"
+        )
+
+
+def check_finite(rows: Rows, outputs: list[np.ndarray]) -> None:
+    for values in outputs:
+        if not (is_finite := np.isfinite(values).reshape(len(rows), -1).all(1)).all():
+            raise DataError(
+                f"{rows.sources[is_finite.argmin()]}: the float model's output is not a finite "
+                "number. Scale the values as the model's training data was"
+            )
+
+
+def check_scale(graph: Graph, rows: Rows) -> None:
+    if evidence := next(_evidence(graph, rows), None):
+        raise DataError(
+            f"the data is on the wrong scale: {evidence}. Scale the values as the model's "
+            "training data was (for pictures, with --pixel-range), or give --no-check if they are"
+        )
+
+
+def is_guessing(rows: Rows, output: np.ndarray) -> bool:
+    return _mistakes(rows, output) > 0.8
+
+
+def _evidence(graph: Graph, rows: Rows) -> Iterator[str]:
+    for x, values in zip(graph.inputs, rows.arrays, strict=True):
+        yield from _against_normalisation(x, values, Wiring(graph))
+
+    weighted = [op.output for op in graph.operators if op.kind in layers.WEIGHTED]
+    softmaxes = [op.inputs[0] for op in graph.operators if op.kind in ("SOFTMAX", "LOG_SOFTMAX")]
+    seen: dict[Tensor, list[np.ndarray]] = {x: [] for x in weighted[:1] + softmaxes[-1:]}
+    output, *_ = simulate(graph, rows, lambda x, values: seen.get(x, []).append(values))
+    if is_guessing(rows, output):
+        for change, arrays in _rescaled(rows):
+            if _mistakes(rows, simulate(graph, replace(rows, arrays=arrays))[0]) < 0.35:
+                yield f"the float model gets its labels wrong, and right if it is {change}"
+    span = f"its values run from {rows.arrays[0].min():.4g} to {rows.arrays[0].max():.4g}"
+    if softmaxes and softmaxes[-1].shape[-1] > 1:
+        logits = np.sort(np.concatenate(seen[softmaxes[-1]]))
+        if (lead := np.median(logits[..., -1] - logits[..., -2])) > _HUGE_LEAD:
+            yield f"{span}, so large that the model's best logit leads by {lead:,.0f}"
+    if weighted and layers.floats(graph.inputs) and (output.std(0) < _FAINT).all():
+        is_faint = np.concatenate(seen[weighted[0]]).std(0).max() < _FAINT
+        if is_faint and (softmaxes or output.std(0).max() < _FAINT * abs(output).max()):
+            yield f"{span}, and differ so little that the model gives one answer for all rows"
+
+
+def _against_normalisation(x: Tensor, values: np.ndarray, wiring: Wiring) -> Iterator[str]:
+    _, scale, offset = affine_chain(x, wiring)
+    if np.ptp(scale) == 0 or not offset.any():  # it does not scale each feature
+        return
+    normal = (values * scale + offset).reshape(len(values), -1)
+    medians, widths = np.median(normal, 0), np.ptp(normal, 0)
+    is_off = (abs(medians) > _FAR_OFF) | ((widths < _SQUEEZED) & (widths > 0))
+    if is_off.mean() > 0.25 or abs(medians).max() > _FAR_OFF**3:
+        worst = int(np.argmax(abs(medians) * is_off))
+        usual = np.broadcast_to(-offset / scale, x.shape).flat[worst]
+        found = np.median(values.reshape(len(values), -1)[:, worst])
+        yield (
+            f"value {worst + 1} of a row is typically {found:.4g}, and the model's own "
+            f"normalisation expects about {usual:.4g}"
+        )
+
+
+def _mistakes(rows: Rows, output: np.ndarray) -> float:
+    """As a multiple of those of the best constant answer. 0 where the labels cannot tell."""
+    truths = rows.truths
+    if truths is None or len(truths) < _LEAST_LABELLED or (truths == truths[0]).all():
+        return 0
+    if truths.ndim == 1:
+        return (classes_in(output) != truths).mean() / (
+            1 - np.bincount(truths).max() / len(truths)
+        )
+    if np.isin(truths, (0, 1)).all():  # the outputs may be logits
+        return 0
+    return np.sqrt(((output.reshape(truths.shape) - truths) ** 2).mean() / truths.var(0).mean())
+
+
+def _rescaled(rows: Rows) -> Iterator[tuple[str, list[np.ndarray]]]:
+    changes = {f"divided by {n}": lambda x, n=n: x / n for n in _SCALES}
+    changes |= {f"multiplied by {n}": lambda x, n=n: x * n for n in _SCALES}
+    changes["standardised"] = lambda x, n=0: (x - x.mean(0)) / np.where(x.std(0), x.std(0), 1)
+    for name, change in changes.items():
+        yield name, [change(x) if x.dtype == "float32" else x for x in rows.arrays]

@@ -1,0 +1,75 @@
+"""Many rows of a network's inputs, and how to choose among them fairly."""
+
+import heapq
+import itertools
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+
+from viperlite_tools.graph import Graph
+from viperlite_tools.quantizer.layers import multiply_adds
+
+_STRETCH = 250  # rows of a stream that are sampled together
+_RUNS = 16  # into which a recording's rows are cut, to hold out every fourth
+_WORK = 10**9  # in multiply-adds: some seconds of an exact run on the host
+
+_Row = TypeVar("_Row")
+
+
+@dataclass(frozen=True)
+class Rows:
+    arrays: list[np.ndarray]  # one for each input, with the rows along a new first axis
+    starts: np.ndarray  # whether the network's state is reset before the row
+    sources: np.ndarray
+    truths: np.ndarray | None = None  # a class for each row, or a row of numbers
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def where(self, chosen: np.ndarray) -> Self:
+        starts = self.starts | ~np.r_[False, chosen[:-1]]  # as a stream does after a gap
+        truths = None if self.truths is None else self.truths[chosen]
+        arrays = [array[chosen] for array in self.arrays]
+        return type(self)(arrays, starts[chosen], self.sources[chosen], truths)
+
+    def few(self, most: int, is_stream: bool) -> Self:
+        chosen = [number for number, _ in sample(range(len(self)), most, is_stream)]
+        return self.where(np.isin(np.arange(len(self)), chosen))
+
+
+def affordable_rows(graph: Graph, is_stream: bool) -> int:
+    """How many rows to run again and again. It goes by no clock, so that results repeat."""
+    per_layer = 50_000 if is_stream else 2_000  # a stream runs a row at a time
+    work = sum(
+        multiply_adds(op) + 4 * sum(y.size for y in op.outputs) + per_layer
+        for op in graph.operators
+    )
+    return int(np.clip(_WORK // work, 64, 2000))
+
+
+def sample(rows: Iterable[_Row], most: int, is_stream: bool) -> list[tuple[int, _Row]]:
+    """At most so many rows and their numbers, in order, and drawn evenly from all of them."""
+    numbered, generator = enumerate(rows), random.Random(0)
+    length = min(_STRETCH, most // 4) if is_stream else 1
+    stretches = iter(lambda: list(itertools.islice(numbered, length)), [])
+    kept = heapq.nsmallest(most // length, stretches, key=lambda _: generator.random())
+    return sorted(itertools.chain(*kept), key=lambda pair: pair[0])
+
+
+def held_out(classes: np.ndarray, are_related: bool) -> np.ndarray:
+    """Marks a quarter of each class, from all parts of the data, however that is sorted.
+
+    Neighbours that overlap or share state would give each other away, so they go in long runs.
+    """
+    generator, held = random.Random(0), np.zeros(len(classes), bool)
+    runs: list[np.ndarray] = []
+    for each in np.unique(classes):
+        members = np.flatnonzero(classes == each)
+        count = min(len(members), _RUNS) if are_related else len(members)
+        runs += np.array_split(members, count)
+    for first in range(0, len(runs) - 3, 4):
+        held[runs[first + generator.randrange(4)]] = True
+    return held

@@ -1,0 +1,236 @@
+"""Runs a graph on many rows at once, fast enough to try many forms of it.
+
+Every layer is computed in float32. A quantised one has its constants' real values, and its output
+is rounded to its tensor's steps, which is within a step of what the integers would give.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES, real_values
+from viperlite_tools.graph.state import has_state, sequence_state
+from viperlite_tools.graph.values import is_quantized, real_range
+from viperlite_tools.ops.reference import REFERENCES
+from viperlite_tools.oracle.variables import keep_on_host
+from viperlite_tools.quantizer import layers
+from viperlite_tools.quantizer.rows import Rows
+
+Watcher = Callable[[Tensor, np.ndarray], None]
+"""Is shown the values of each float tensor, for some rows at a time."""
+
+_VALUES_AT_ONCE = 1 << 18  # of the largest tensor, which then stays in the CPU's cache
+_WINDOWED = {"DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"}
+# Their references take a further axis as they are.
+_BROADCASTING = {"ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"}
+_BROADCASTING |= {"RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "ELU", "GELU", "HARD_SWISH"}
+_BROADCASTING |= {"ABS", "NEG", "EXP", "LOG", "SQRT", "RSQRT", "SQUARE", "LOGISTIC", "TANH"}
+_BROADCASTING |= {"SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "SELECT_V2", "CAST"}
+_BROADCASTING |= {"LESS", "LESS_EQUAL", "EQUAL", "NOT_EQUAL", "GREATER_EQUAL", "GREATER"}
+
+
+def is_stream(graph: Graph) -> bool:
+    """Whether a row's outputs depend on the rows before it."""
+    return has_state(graph) and not sequence_state(graph)
+
+
+@np.errstate(all="ignore")
+def simulate(graph: Graph, rows: Rows, watch: Watcher = lambda *_: None) -> list[np.ndarray]:
+    """The real values of each output, by row."""
+    simulation = _Simulation(graph, watch)
+    return [np.concatenate(parts) for parts in zip(*simulation.run(rows), strict=True)]
+
+
+class _Simulation:
+    def __init__(self, graph: Graph, watch: Watcher) -> None:
+        self._watch, self._is_stream = watch, is_stream(graph)
+        self._given: dict[Tensor, Tensor] = {}
+        self._real = functools.cache(self._real_tensor)
+        self._graph = graph = keep_on_host(self._real_graph(graph))
+        self._functions = {op: self._function(op) for op in graph.operators}
+        read = [x for op in graph.operators for x in op.inputs] + graph.outputs
+        self._constants = {x: x.data[None] for x in read if x.data is not None}
+        self._variables = [x for x in read if x.is_variable]
+        self._last_reader = {x: op for op in graph.operators for x in op.inputs}
+        for tensor in (*self._constants, *self._variables, *graph.outputs):
+            self._last_reader.pop(tensor, None)
+
+    def _real_tensor(self, tensor: Tensor) -> Tensor:
+        real = tensor
+        if is_quantized(tensor):
+            data = None if tensor.data is None else real_values(tensor)
+            real = replace(tensor, dtype="float32", quantization=None, data=data)
+        self._given[real] = tensor
+        return real
+
+    def _real_graph(self, graph: Graph) -> Graph:
+        def real(each: Any) -> Any:
+            inputs, outputs = ([*map(self._real, x)] for x in (each.inputs, each.outputs))
+            return replace(each, inputs=inputs, outputs=outputs)
+
+        subgraphs = list(map(self._real_graph, graph.subgraphs))
+        return replace(real(graph), operators=[*map(real, graph.operators)], subgraphs=subgraphs)
+
+    def run(self, rows: Rows) -> Iterator[list[np.ndarray]]:
+        largest = max(x.size for x in self._given if x.data is None)
+        step = 1 if self._is_stream else max(1, _VALUES_AT_ONCE // largest)
+        values: dict[Tensor, np.ndarray] = {}
+        for first in range(0, len(rows), step):
+            count = min(step, len(rows) - first)
+            if rows.starts[first] or not self._is_stream:
+                values = self._start(count)
+            for tensor, array in zip(self._graph.inputs, rows.arrays, strict=True):
+                part = array[first : first + count]
+                if is_quantized(given := self._given[tensor]):
+                    part = (part.astype(np.float32) - given.zero_point) * given.scale
+                values[tensor] = self._result(tensor, part, count)
+            for op, function in self._functions.items():
+                results = function(*(values[x] for x in op.inputs))
+                results = results if isinstance(results, list) else [results]
+                for y, result in zip(op.outputs, results, strict=True):
+                    values[y] = self._result(y, result, count)
+                for x in op.inputs:
+                    if self._last_reader.get(x) is op:
+                        values.pop(x, None)
+            for tensor in self._variables:
+                self._watch(self._given[tensor], values[tensor])
+            yield [np.broadcast_to(values[y], (count, *y.shape)) for y in self._graph.outputs]
+
+    def _start(self, count: int) -> dict[Tensor, np.ndarray]:
+        self._functions |= {op: self._function(op) for op in self._functions if op.reference}
+        return self._constants | {x: np.zeros((count, *x.shape), x.dtype) for x in self._variables}
+
+    def _result(self, tensor: Tensor, array: np.ndarray, count: int) -> np.ndarray:
+        array = np.asarray(array, tensor.dtype).reshape(-1, *tensor.shape)
+        array = self._rounded(tensor, array if len(array) == count else array.repeat(count, 0))
+        if tensor.dtype == "float32":
+            self._watch(self._given[tensor], array)
+        return array
+
+    def _rounded(self, tensor: Tensor, array: np.ndarray) -> np.ndarray:
+        if not is_quantized(given := self._given[tensor]):
+            return array
+        steps = array.clip(*_real_range(given)) * (1 / given.scale)
+        return np.multiply(np.rint(steps, out=steps), given.scale, out=steps)
+
+    def _function(self, op: Operator) -> Callable[..., Any]:
+        """Like a reference, on arrays with a first axis of rows. A constant has one row."""
+        kind = layers.kind_of(op)
+        if op.reference:
+            function = op.reference.start()
+            return _by_row(lambda *arrays: list(function(arrays) or ()))
+        if kind in ("QUANTIZE", "DEQUANTIZE", *layers.RESHAPING):
+            return lambda x, *_: x
+        if kind == layers.LSTM:
+            return functools.partial(_lstm, op, functools.partial(self._rounded, op.output))
+        if kind in ("FULLY_CONNECTED", "BATCH_MATMUL"):
+            return functools.partial(_dense if kind == "FULLY_CONNECTED" else _matmul, op)
+        if kind == "CONV_2D" and op.inputs[0].shape[3] == op.inputs[1].shape[3]:
+            return functools.partial(_convolution, op)
+        if layers.is_fixed_move(op):
+            return _move(op, self._graph)
+        if kind in _WINDOWED or (kind in layers.REDUCING and op.inputs[0].dtype == "float32"):
+            return functools.partial(_as_one_batch, op, self._graph)
+        reference = REFERENCES[op.kind](op, self._graph)
+        if kind in _BROADCASTING:
+            return lambda *arrays: reference(*_aligned(arrays))
+        return _by_row(reference)
+
+
+_real_range = functools.lru_cache(4096)(real_range)
+
+
+def _aligned(arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+    rank = max(x.ndim for x in arrays)
+    return [x.reshape(len(x), *[1] * (rank - x.ndim), *x.shape[1:]) for x in arrays]
+
+
+def _by_row(function: Callable[..., Any]) -> Callable[..., list[np.ndarray]]:
+    def run(*arrays: np.ndarray) -> list[np.ndarray]:
+        count = max(map(len, arrays), default=1)
+        results = [function(*(x[row % len(x), ...] for x in arrays)) for row in range(count)]
+        results = [each if isinstance(each, list) else [each] for each in results]
+        return [np.stack(parts) for parts in zip(*results, strict=True)]
+
+    return run
+
+
+def _move(op: Operator, graph: Graph) -> Callable[..., list[np.ndarray]]:
+    sizes = [x.size for x in layers.floats(op.inputs)]
+    places = layers.moved(op, graph, np.split(np.arange(sum(sizes)) + 1, np.cumsum(sizes)[:-1]))
+
+    def move(*arrays: np.ndarray) -> list[np.ndarray]:
+        parts = [np.zeros((1, 1), np.float32), *(x for x in arrays if x.dtype == "float32")]
+        count = max(map(len, parts))
+        pool = np.hstack(
+            [np.broadcast_to(x.reshape(len(x), -1), (count, x[0].size)) for x in parts]
+        )
+        return [pool.take(each, 1) for each in places]
+
+    return move
+
+
+def _as_one_batch(op: Operator, graph: Graph, *arrays: np.ndarray) -> np.ndarray:
+    position = op.inputs.index(layers.data_input(op))
+    x, given = arrays[position], [each[0] for each in arrays]
+    if op.kind in layers.REDUCING:
+        given = [x, np.ravel(given[1]) % (x.ndim - 1) + 1]
+    else:
+        given[position] = x.reshape(-1, *x.shape[2:])
+    batches, *rest = op.output.shape or (1,)
+    wide = replace(op, outputs=[replace(op.output, shape=(len(x) * batches, *rest))])
+    return REFERENCES[op.kind](wide, graph)(*given)
+
+
+def _finish(op: Operator, sums: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
+    if bias is not None:
+        sums += bias.ravel()
+    return sums.clip(*ACTIVATION_RANGES[op.options["fused_activation_function"]], out=sums)
+
+
+def _dense(
+    op: Operator, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
+) -> np.ndarray:
+    return _finish(op, x.reshape(-1, weights.shape[2]) @ weights[0].T, bias)
+
+
+def _matmul(op: Operator, *arrays: np.ndarray) -> np.ndarray:
+    a, b = _aligned(arrays)
+    return (a.mT if op.options["adj_x"] else a) @ (b.mT if op.options["adj_y"] else b)
+
+
+def _convolution(
+    op: Operator, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
+) -> np.ndarray:
+    x, weights = x.reshape(-1, *x.shape[2:]), weights[0]
+    strides = np.array([op.options["stride_h"], op.options["stride_w"]])
+    gaps = np.array([op.options["dilation_h_factor"], op.options["dilation_w_factor"]])
+    spans = (np.array(weights.shape[1:3]) - 1) * gaps + 1
+    margins = ((np.array(op.output.shape[1:3]) - 1) * strides + spans - x.shape[1:3]).clip(0)
+    if margins.any():
+        x = np.pad(x, [(0, 0), *((n // 2, n - n // 2) for n in margins), (0, 0)])
+    windows = sliding_window_view(x, tuple(spans), (1, 2))  # pyright: ignore
+    windows = windows[:, :: strides[0], :: strides[1], :, :: gaps[0], :: gaps[1]]
+    return _finish(op, np.tensordot(windows, weights, ([4, 5, 3], [1, 2, 3])), bias)
+
+
+def _lstm(
+    op: Operator, rounded: Callable[[np.ndarray], np.ndarray], x: np.ndarray, *others: np.ndarray
+) -> np.ndarray:
+    weights, recurrent, bias = (np.concatenate(others[n : n + 4], 1)[0] for n in (0, 4, 8))
+    hidden, cell = others[-2:]
+    time_axis, limit = 1 if op.options["time_major"] else 2, op.options["cell_clip"] or np.inf
+    outputs = []
+    for sums in np.moveaxis(x @ weights.T + bias, time_axis, 0):
+        admit, keep, new, emit = np.split(sums + hidden @ recurrent.T, 4, -1)
+        cell[...] = (cell / (1 + np.exp(-keep)) + np.tanh(new) / (1 + np.exp(-admit))).clip(
+            -limit, limit
+        )
+        outputs.append(rounded(np.tanh(cell) / (1 + np.exp(-emit))))
+        hidden[...] = outputs[-1]
+    return np.stack(outputs, time_axis)
