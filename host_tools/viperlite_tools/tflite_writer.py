@@ -1,5 +1,6 @@
 """A Graph as a .tflite file."""
 
+import functools
 import json
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 import tflite
 
 from viperlite_tools import tflite_schema as schema
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Quantization, Tensor
 from viperlite_tools.tflite_schema import write_fields
 
 _BUFFER_ALIGNMENT = 16
@@ -31,6 +32,9 @@ class _Writer:
         self.builder = flatbuffers.Builder()
         self.buffers = [write_fields(self.builder, "Buffer")]  # buffer 0 means "no data"
         self.codes: dict[tuple[str, bool, int], int] = {}
+        self._quantization = functools.cache(
+            self._new_quantization
+        )  # an unrolled loop repeats them
 
     def write(self, graph: Graph) -> bytes:
         subgraphs = [self._subgraph(each) for each in [graph, *graph.subgraphs]]
@@ -66,22 +70,24 @@ class _Writer:
 
     def _tensor(self, tensor: Tensor) -> int:
         data = tensor.data
-        quantization = tensor.quantization and write_fields(
-            self.builder,
-            "QuantizationParameters",
-            Scale=self._vector(tensor.quantization.scales, "float32"),
-            ZeroPoint=self._vector(tensor.quantization.zero_points, "int64"),
-            QuantizedDimension=tensor.quantization.axis,
-        )
         return write_fields(
             self.builder,
             "Tensor",
             Shape=self._vector(tensor.shape),
             Type=getattr(tflite.TensorType, tensor.dtype.upper()),
             Buffer=0 if data is None else self._buffer(data.astype(tensor.dtype).tobytes()),
-            Name=self.builder.CreateString(tensor.name),
-            Quantization=quantization,
+            Name=self.builder.CreateSharedString(tensor.name),
+            Quantization=tensor.quantization and self._quantization(tensor.quantization),
             IsVariable=tensor.is_variable,
+        )
+
+    def _new_quantization(self, quantization: Quantization) -> int:
+        return write_fields(
+            self.builder,
+            "QuantizationParameters",
+            Scale=self._vector(quantization.scales, "float32"),
+            ZeroPoint=self._vector(quantization.zero_points, "int64"),
+            QuantizedDimension=quantization.axis,
         )
 
     def _buffer(self, content: bytes) -> int:

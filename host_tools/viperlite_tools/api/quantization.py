@@ -8,7 +8,7 @@ import numpy as np
 
 from viperlite_tools.api.calibration import read_sample
 from viperlite_tools.api.evaluation import Evaluation, score
-from viperlite_tools.api.inspection import inspect
+from viperlite_tools.api.inspection import Inspection, inspect
 from viperlite_tools.api.models import FilePath, Model, open_model
 from viperlite_tools.api.regression import Regression
 from viperlite_tools.api.session import as_inputs
@@ -38,8 +38,8 @@ _ENOUGH_ROWS = 100
 class Form:
     """The float model or the quantised one."""
 
-    file_bytes: int  # as a .tflite
-    weight_bytes: int  # as the board has them, laid out for its kernels
+    constant_bytes: int  # of the weights and biases themselves
+    flash_bytes: int  # on the board: those as its kernels take them, and all the code
     arena_bytes: int
     time: int  # an estimate, in the report's unit
     score: Evaluation | Regression | None  # on the held-out rows, if they have labels
@@ -57,6 +57,7 @@ class Difference:
 @dataclass(frozen=True)
 class Quantized:
     path: str
+    file_bytes: int
     board: str
     unit: str  # of time
     before: Form
@@ -113,22 +114,17 @@ def quantize(
     reference, found = _run(written, held, progress)
     path.write_bytes(content)
 
-    forms = [
-        Form(len(file), x.weight_bytes, x.arena_bytes, x.time, _score(network, held, outputs))
-        for file, x, outputs in (
-            (network.flatbuffer or write_tflite(network), before, expected),
-            (content, after, found),
-        )
-    ]
     agreement = float(np.mean(classes_in(expected[0]) == classes_in(found[0])))
     notes = _notes(graph, written, len(rows), sample.label_problem)
     if plausibility.is_guessing(held, expected[0]):
         notes.append("The float model does no better than a guess. Check the labels and the units")
     return Quantized(
         str(path),
+        len(content),
         after.board,
         after.unit,
-        *forms,
+        _form(network, before, held, expected),
+        _form(written, after, held, found),
         calibration_rows=len(calibration),
         held_out_rows=len(held),
         outliers=sample.rows.sources[is_outlier].tolist(),
@@ -168,11 +164,6 @@ def _network_of(graph: Graph) -> Graph:
 
 
 def _check_destination(path: Path, network: Graph, sources: list[FilePath]) -> None:
-    def constants(graph: Graph) -> list[bytes]:
-        return [
-            x.data.tobytes() for op in graph.operators for x in op.inputs if x.data is not None
-        ]
-
     check_destination(path, sources)
     if not path.is_file():
         return
@@ -180,10 +171,14 @@ def _check_destination(path: Path, network: Graph, sources: list[FilePath]) -> N
         raise UsageError(f"{path} exists and is not a .tflite. Choose another name")
     # A graph does not know its file, which may also be one inside an export's folder.
     with suppress(ModelError):
-        if constants(read_model(path)) == constants(network):
+        if _constants(read_model(path)) == _constants(network):
             raise UsageError(
                 f"{path} holds the float model, which would be lost. Choose another name"
             )
+
+
+def _constants(graph: Graph) -> set[bytes]:
+    return {x.data.tobytes() for op in graph.operators for x in op.inputs if x.data is not None}
 
 
 def _as_written(content: bytes, quantized: Graph) -> Graph:
@@ -209,8 +204,14 @@ def _run(graph: Graph, rows: Rows, progress: Progress) -> tuple[str, list[np.nda
     return oracle.name, [np.stack(parts) for parts in zip(*outputs, strict=True)]
 
 
-def _score(graph: Graph, rows: Rows, outputs: list[np.ndarray]) -> Evaluation | Regression | None:
-    return None if rows.truths is None else score(graph, rows.truths, outputs[0])
+def _form(graph: Graph, costs: Inspection, rows: Rows, outputs: list[np.ndarray]) -> Form:
+    return Form(
+        sum(map(len, _constants(graph))),
+        costs.boards[0].flash_needed,
+        costs.arena_bytes,
+        costs.time,
+        None if rows.truths is None else score(graph, rows.truths, outputs[0]),
+    )
 
 
 def _difference(expected: np.ndarray, found: np.ndarray) -> Difference:

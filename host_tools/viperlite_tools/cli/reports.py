@@ -214,11 +214,11 @@ def _evaluation(report: Evaluation) -> Iterator[str]:
 
 
 def _quantized(report: Quantized) -> Iterator[str]:
-    yield f"wrote {report.path}"
+    yield f"wrote {report.path} ({report.file_bytes:,} bytes)"
     forms, rows = (report.before, report.after), report.held_out_rows
     lines: list[tuple[Any, ...]] = [
-        ("size as .tflite, bytes", *(form.file_bytes for form in forms)),
-        ("weights, bytes", *(form.weight_bytes for form in forms)),
+        ("size of weights, bytes", *(form.constant_bytes for form in forms)),
+        ("flash with code, bytes", *(form.flash_bytes for form in forms)),
         ("arena, bytes", *(form.arena_bytes for form in forms)),
         (f"time, {report.unit} (estimate)", *(form.time for form in forms)),
     ]

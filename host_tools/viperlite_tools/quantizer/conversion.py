@@ -15,6 +15,8 @@ from viperlite_tools.quantizer import layers, weights
 from viperlite_tools.quantizer.ranges import Ranges, covering, fixed_output
 
 TYPES = ("int8", "int16", "float32")  # from the fastest to the most exact
+# TFLM or LiteRT has no int16 kernel for these, though we may.
+_NO_INT16 = {"MIRROR_PAD", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SVDF", layers.LSTM}
 
 Plan = Mapping[Operator, str]
 """The least type of each layer that computes. Those that are not in it are int8."""
@@ -121,14 +123,7 @@ class Converter:
         """None where we or TFLM could not run it."""
         if dtype == "float32":
             return replace(op, inputs=list(map(self._shared, op.inputs)))
-        has_floats = layers.floats(op.inputs + op.outputs)
-        is_exact = op.outputs and not layers.floats(op.outputs) and op.kind not in layers.CHOOSING
-        if (
-            not layers.kind_of(op)
-            or not has_floats
-            or is_exact
-            or op.kind in ("CAST", "DEQUANTIZE")
-        ):
+        if not _may_become(op, dtype):
             return None
         layer = self._quantized(op, dtype)
         layer = replace(layer, inputs=list(map(self._shared, layer.inputs)))
@@ -156,12 +151,10 @@ class Converter:
         return replace(op, inputs=inputs, outputs=outputs, options=options)
 
     def _operand(self, op: Operator, x: Tensor, dtype: str) -> Tensor:
-        if (
-            x.data is None
-            or x.dtype != "float32"
-            or op.kind in (*layers.ONE_SCALE, "ASSIGN_VARIABLE")
-        ):
+        if x.data is None or x.dtype != "float32" or op.kind == "ASSIGN_VARIABLE":
             return self._form(x, dtype)
+        if op.kind in layers.ONE_SCALE:
+            return weights.stored(x, dtype, self._ranges.quantization(op.output, dtype))
         if op.kind == "BATCH_MATMUL":
             return weights.symmetric(x, dtype, np.iinfo(dtype).max)
         finite = np.nan_to_num(x.data)
@@ -172,6 +165,17 @@ class Converter:
         if x.data is None:
             return x
         return self._constants.setdefault((str(x), x.quantization, x.data.tobytes()), x)
+
+
+def _may_become(op: Operator, dtype: str) -> bool:
+    """Rules out what the lowerings would take, but should not be asked to."""
+    if op.kind in ("ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE"):
+        rounds = layers.floats(op.inputs)
+    else:  # a comparison or a cast must see exact values
+        rounds = layers.floats(op.outputs) and op.kind not in ("CAST", "DEQUANTIZE")
+    if op.kind == "SVDF" and op.options["fused_activation_function"] != "RELU":
+        return False  # LiteRT has no other in integers
+    return bool(rounds and layers.kind_of(op)) and (dtype == "int8" or op.kind not in _NO_INT16)
 
 
 def _highest(types: list[str] | tuple[str, ...]) -> str:

@@ -10,7 +10,8 @@ from viperlite_tools.graph.outputs import is_vector, source_of
 # What is tolerated.
 _EXPECTED_MISTAKES = 0.01  # that a classifier's probabilities foretell, as a share of the rows
 _PROVEN_MISTAKES = 0.005  # that the labels show, beyond what chance explains
-_CHANGES = 0.02  # of outputs that are whole numbers, and of classes that turn into a tie
+_TIES = 0.01  # of the rows, in which the best class is lost among equals
+_CHANGES = 0.02  # of outputs that are whole numbers
 _SPREAD = 0.04  # the error in numbers, over their standard deviation from row to row,
 _OWN_ERROR = 0.3  # and over the float model's own error, to which it then adds 4%
 _LEAST_SPREAD = 0.002
@@ -90,7 +91,7 @@ def _of_ties(p: np.ndarray, q: np.ndarray) -> float:
     rows, best, chosen = np.arange(len(p)), p.argmax(1), q.argmax(1)
     is_tied = (best != chosen) & (q[rows, best] == q[rows, chosen])
     lost = np.count_nonzero(is_tied & (p[rows, best] - p[rows, chosen] < _STEP))
-    return max(lost - 1, 0) / len(p) / _CHANGES
+    return max(lost - 1, 0) / len(p) / _TIES
 
 
 def _of_numbers(y: Tensor, a: np.ndarray, b: np.ndarray, truths: np.ndarray | None) -> float:

@@ -110,9 +110,14 @@ class Ranges:
                 return x.quantization
         computing = [op for op in sources if not op or op.kind not in layers.ONE_SCALE]
         fixed = {op and fixed_output(op, dtype) for op in computing}
-        if len(fixed) == 1 and (only := fixed.pop()):
+        joined = [(op, x) for op in sources if op and op not in computing for x in op.inputs]
+        constants = [(op, x) for op, x in joined if x.dtype == "float32" and x.data is not None]
+        is_pure = len(fixed) == 1 and not any(x.values.any() for _, x in constants)
+        if is_pure and (only := fixed.pop()):
             return only
-        needs = np.array([(0, 0), *(need for x in group for need in self._needs(x))])
+        # Any row of a table may be asked for.
+        tables = [self.seen(x) for op, x in constants if op.kind == "GATHER"]
+        needs = np.array([(0, 0), *tables, *(need for x in group for need in self._needs(x))])
         spare = 2 if dtype == "int16" else 1
         return covering(spare * needs.min(), spare * needs.max(), dtype)
 
@@ -121,8 +126,7 @@ class Ranges:
         if tensor in self._graph.outputs:
             yield self.seen(tensor)
         for op in self._readers[tensor]:
-            is_table = op.kind == "GATHER" and tensor.data is not None  # any row may be asked for
-            if op.kind in layers.CHOOSING and layers.floats(op.outputs) and not is_table:
+            if op.kind in layers.CHOOSING and layers.floats(op.outputs):
                 continue
             low, high = _SATURATING.get(op.kind, (-math.inf, math.inf))
             if op.kind == "SOFTMAX" and op.options["beta"] > 0:
@@ -137,7 +141,9 @@ class Ranges:
 def _sharing_a_scale(graph: Graph) -> dict[Tensor, list[Tensor]]:
     """The group of each tensor that has to have the same steps as others, to save rescaling."""
     links: list[Iterable[Tensor]] = [
-        op.inputs + op.outputs for op in graph.operators if layers.kind_of(op) in layers.ONE_SCALE
+        [x for x in op.inputs + op.outputs if x.data is None]
+        for op in graph.operators
+        if layers.kind_of(op) in layers.ONE_SCALE
     ]
     for twins in layers.twins(graph):
         if twins[0].kind.endswith("_VARIABLE"):
