@@ -111,7 +111,7 @@ def quantize(
     content = write_tflite(quantized)
     written = _as_written(content, quantized)
     after = inspect(written, board)
-    reference, found = _run(written, held, progress)
+    reference, found = run_exactly(written, held, progress)
     path.write_bytes(content)
 
     agreement = float(np.mean(classes_in(expected[0]) == classes_in(found[0])))
@@ -190,7 +190,10 @@ def _as_written(content: bytes, quantized: Graph) -> Graph:
     return replace(graph, keep_state=quantized.keep_state)
 
 
-def _run(graph: Graph, rows: Rows, progress: Progress) -> tuple[str, list[np.ndarray]]:
+def run_exactly(
+    graph: Graph, rows: Rows, progress: Progress = silent
+) -> tuple[str, list[np.ndarray]]:
+    """The name of the oracle, and each output by row."""
     forgets = has_state(graph) and not is_stream(graph)
     outputs = []
     with Oracle(graph) as oracle:

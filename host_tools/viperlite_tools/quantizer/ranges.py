@@ -30,6 +30,7 @@ _SATURATING = {
     "ELU": (-6.5, math.inf),
     "GELU": (-4, math.inf),
 }
+_TAIL_ROWS = 8
 _LEAST_WIDTH = 2.0**-60  # a tensor with less is all zeros, or the error of rounding them
 
 
@@ -92,9 +93,7 @@ class Ranges:
             return min(self._graph.pixel_range), max(self._graph.pixel_range)
         ends = np.hstack(self._ends[tensor]).astype(float) * [[-1], [1]]
         ends = np.sort(np.where(np.isfinite(ends), ends, 0))[:, ::-1].clip(0)
-        # A new record tends to beat the last by as much as that beat the one before.
-        room = np.minimum(ends[:, 0] - ends[:, 1], ends[:, 0] * 2 / self._count)
-        below, above = ends[:, 0] + room
+        below, above = ends[:, 0] + _room(ends, tensor.size)
         return -below, above
 
     def quantization(self, tensor: Tensor, dtype: str) -> Quantization:
@@ -136,6 +135,19 @@ class Ranges:
                 low = self._least_best[tensor] - 16
             least, most = np.clip(self.seen(tensor), low, high)
             yield least, most
+
+
+def _room(ends: np.ndarray, size: int) -> np.ndarray:
+    """How far to reach beyond each end. `ends` has the rows' extremes, the farthest first.
+
+    The outermost show how fast the tail thins: at once, for a hard limit. Taking it to be
+    exponential, this is where clipping new rows costs as much as coarser steps would.
+    """
+    outermost = ends[:, : min(_TAIL_ROWS, ends.shape[1] // 2) + 1]
+    tail = (outermost[:, :-1] - outermost[:, -1:]).mean(1)
+    rounding = max(ends[:, 0].sum(), _LEAST_WIDTH) / (12 * 255**2)
+    room = tail * np.log(np.maximum(tail / (ends.shape[1] * size) / rounding, 1))
+    return np.minimum(room, ends[:, 0] / 2)
 
 
 def _sharing_a_scale(graph: Graph) -> dict[Tensor, list[Tensor]]:
