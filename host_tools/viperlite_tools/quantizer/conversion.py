@@ -16,7 +16,8 @@ from viperlite_tools.quantizer.ranges import Ranges, covering, fixed_output
 
 TYPES = ("int8", "int16", "float32")  # from the fastest to the most exact
 # TFLM or LiteRT has no int16 kernel for these, though we may.
-_NO_INT16 = {"MIRROR_PAD", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SVDF", layers.LSTM}
+_NO_INT16 = {"MIRROR_PAD", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SQUARED_DIFFERENCE"}
+_NO_INT16 |= {"SVDF", layers.LSTM}
 
 Plan = Mapping[Operator, str]
 """The least type of each layer that computes. Those that are not in it are int8."""
