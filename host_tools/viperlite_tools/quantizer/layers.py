@@ -7,7 +7,8 @@ import numpy as np
 
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.variables import Variables
-from viperlite_tools.ops.reference import REFERENCES
+from viperlite_tools.ops import lowerings
+from viperlite_tools.ops.reference import REFERENCES, Function
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 # The axes of the weights along which lie the output's channels, and the input's.
@@ -68,6 +69,11 @@ def readers_of(graph: Graph) -> dict[Tensor, list[Operator]]:
     return readers
 
 
+def reference_of(op: Operator, graph: Graph) -> Function:
+    lowerings()  # which finds the references' files too
+    return REFERENCES[op.kind](op, graph)
+
+
 def is_fixed_move(op: Operator) -> bool:
     indices = [x for x in op.inputs if x.dtype != "float32"]
     is_move = kind_of(op) in MOVING and op.output.dtype == "float32"
@@ -78,7 +84,7 @@ def moved(op: Operator, graph: Graph, marks: list[np.ndarray]) -> list[np.ndarra
     """Where marks on the values of a fixed move's float inputs end up. Padding is marked 0."""
     given = iter(marks)
     arrays = [next(given).reshape(x.shape) if x.dtype == "float32" else x.data for x in op.inputs]
-    result = REFERENCES[op.kind](op, graph)(*arrays)
+    result = reference_of(op, graph)(*arrays)
     parts = result if isinstance(result, list) else [result]
     return [np.reshape(part, y.shape) for part, y in zip(parts, op.outputs, strict=True)]
 

@@ -16,7 +16,6 @@ from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES, real_values
 from viperlite_tools.graph.state import has_state, sequence_state
 from viperlite_tools.graph.values import is_quantized, real_range
-from viperlite_tools.ops.reference import REFERENCES
 from viperlite_tools.oracle.variables import keep_on_host
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.rows import Rows
@@ -136,7 +135,7 @@ class _Simulation:
             return _move(op, self._graph)
         if kind in _WINDOWED or (kind in layers.REDUCING and op.inputs[0].dtype == "float32"):
             return functools.partial(_as_one_batch, op, self._graph)
-        reference = REFERENCES[op.kind](op, self._graph)
+        reference = layers.reference_of(op, self._graph)
         if kind in _BROADCASTING:
             return lambda *arrays: reference(*_aligned(arrays))
         return _by_row(reference)
@@ -184,7 +183,7 @@ def _as_one_batch(op: Operator, graph: Graph, *arrays: np.ndarray) -> np.ndarray
         given[position] = x.reshape(-1, *x.shape[2:])
     batches, *rest = op.output.shape or (1,)
     wide = replace(op, outputs=[replace(op.output, shape=(len(x) * batches, *rest))])
-    return REFERENCES[op.kind](wide, graph)(*given)
+    return layers.reference_of(wide, graph)(*given)
 
 
 def _finish(op: Operator, sums: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
