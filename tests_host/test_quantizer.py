@@ -133,6 +133,18 @@ def test_a_sample_is_from_all_of_a_long_file():
     assert len(stream) == 1000 and np.count_nonzero(np.diff(stream) > 1) == 3
 
 
+def test_a_reshape_that_litert_would_overwrite_gets_a_second_reader():
+    net = Network(1, 4).dense(4).add("TANH")
+    needed = net.last
+    net.add("RESHAPE", shape=(2, 2), new_shape=(2, 2)).add("MUL", np.array([2.0, 3]))
+    net.add("RESHAPE", shape=(1, 4), new_shape=(1, 4)).add("ADD", needed)
+    folded = fold(net.graph())
+    graph, _ = Converter(folded, Ranges(folded, as_rows(net.rows(8)))).convert({})
+    kinds = [op.kind for op in graph.operators]
+    assert kinds[2:6] == ["TANH", "RESHAPE", "RESHAPE", "MUL"]
+    assert len(read_model_bytes(write_tflite(graph), "test").operators) == len(kinds) - 1
+
+
 def test_operators_have_the_versions_of_their_types():
     net = Network(1, 4, 4, 1).conv(2).classify()
     folded = fold(net.graph())

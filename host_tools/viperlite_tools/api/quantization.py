@@ -144,7 +144,7 @@ def _network_of(graph: Graph) -> Graph:
         if not is_standard and not op.lowering:
             raise ModelError(
                 f"{graph.name} has no .tflite form: TFLite has no operator for its {op}. "
-                "It needs no quantising: flash it as it is"
+                "Flash it as it is"
             )
         if not (op.reference or is_standard):
             raise ModelError(

@@ -37,7 +37,7 @@ def quantize_network(
     graph = fold(network)
     scalers = balance(graph, rows)
     progress("calibrating", 1, 2)
-    converter = Converter(graph, Ranges(graph, rows))
+    converter = Converter(graph, Ranges(graph, rows, [op.output for op in scalers]))
     progress("calibrating", 2, 2)
 
     trial, trials = rows.few(trial_rows, is_stream(network)), itertools.count()

@@ -12,6 +12,7 @@ from viperlite_tools.oracle.engines import is_beyond_tflm
 from viperlite_tools.oracle.repairs import repair
 from viperlite_tools.passes.checking import lowering_for
 from viperlite_tools.quantizer import layers, weights
+from viperlite_tools.quantizer.aliases import guards
 from viperlite_tools.quantizer.ranges import Ranges, covering, fixed_output
 
 TYPES = ("int8", "int16", "float32")  # from the fastest to the most exact
@@ -65,15 +66,15 @@ class Converter:
 
     def convert(self, plan: Plan) -> tuple[Graph, list[Operator | None]]:
         """The graph, and for each of its layers the float one that it stands for."""
-        types, operators, origins = self.types(plan), [], []
+        types = self.types(plan)
+        origins: dict[Operator, Operator | None] = {}
         made = {x: x for x in self.graph.inputs} | self._dequantized  # the first form of each
         present = set(made.values())
 
         def provide(form: Tensor, original: Tensor) -> None:
             if form not in present and original in made:
                 kind = "DEQUANTIZE" if form.dtype == "float32" else "QUANTIZE"
-                operators.append(Operator(kind, [made[original]], [form]))
-                origins.append(None)
+                origins[Operator(kind, [made[original]], [form])] = None
                 present.add(form)
 
         for op in self.graph.operators:
@@ -85,9 +86,7 @@ class Converter:
             assert layer
             for form, original in zip(layer.inputs, op.inputs, strict=True):
                 provide(form, original)
-            parts = repair(layer)
-            operators += parts
-            origins += [op] * len(parts)
+            origins.update(dict.fromkeys(repair(layer), op))
             made.update(zip(op.outputs, layer.outputs, strict=True))
             present.update(layer.outputs)
         for y in self.graph.outputs:
@@ -98,8 +97,11 @@ class Converter:
             if op.kind == "ASSIGN_VARIABLE"
         }
         subgraphs = [self._initialiser(each, stored) for each in self.graph.subgraphs]
-        operators = [replace(op, index=index) for index, op in enumerate(operators)]
-        return replace(self.graph, operators=operators, subgraphs=subgraphs), origins
+        graph = replace(self.graph, operators=list(origins), subgraphs=subgraphs)
+        added = guards(graph)
+        operators = [each for op in origins for each in (op, added.get(op)) if each]
+        graph.operators = [replace(op, index=index) for index, op in enumerate(operators)]
+        return graph, list(map(origins.get, operators))
 
     def _initialiser(self, subgraph: Graph, stored: dict[Variable, Tensor]) -> Graph:
         def converted(op: Operator) -> Operator:

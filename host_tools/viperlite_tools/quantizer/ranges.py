@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -31,6 +31,7 @@ _SATURATING = {
     "GELU": (-4, math.inf),
 }
 _TAIL_ROWS = 8
+_MOST_ROOM = 0.5  # beyond what was seen, which costs just over half a bit
 _LEAST_WIDTH = 2.0**-60  # a tensor with less is all zeros, or the error of rounding them
 
 
@@ -56,7 +57,9 @@ def covering(low: float, high: float, dtype: str) -> Quantization:
 
 
 class Ranges:
-    def __init__(self, graph: Graph, rows: Rows) -> None:
+    def __init__(self, graph: Graph, rows: Rows, scaled: Collection[Tensor] = ()) -> None:
+        """In `scaled`, each feature has been fitted to its own extremes among these rows."""
+        self._scaled = scaled
         self._graph, self._readers = graph, layers.readers_of(graph)
         self._writers = {y: op for op in graph.operators for y in op.outputs}
         self._ends: dict[Tensor, list[np.ndarray]] = defaultdict(list)  # of each row
@@ -117,7 +120,9 @@ class Ranges:
         # Any row of a table may be asked for.
         tables = [self.seen(x) for op, x in constants if op.kind == "GATHER"]
         needs = np.array([(0, 0), *tables, *(need for x in group for need in self._needs(x))])
-        spare = 2 if dtype == "int16" else 1
+        # A fit looks like a hard limit, though each feature has its chance to break it in a new row.
+        chances = sum(4 * max(x.shape) / self._count for x in group if x in self._scaled)
+        spare = 2 if dtype == "int16" else 1 + min(chances, _MOST_ROOM)
         return covering(spare * needs.min(), spare * needs.max(), dtype)
 
     def _needs(self, tensor: Tensor) -> Iterable[Range]:
@@ -147,7 +152,7 @@ def _room(ends: np.ndarray, size: int) -> np.ndarray:
     tail = (outermost[:, :-1] - outermost[:, -1:]).mean(1)
     rounding = max(ends[:, 0].sum(), _LEAST_WIDTH) / (12 * 255**2)
     room = tail * np.log(np.maximum(tail / (ends.shape[1] * size) / rounding, 1))
-    return np.minimum(room, ends[:, 0] / 2)
+    return np.minimum(room, ends[:, 0] * _MOST_ROOM)
 
 
 def _sharing_a_scale(graph: Graph) -> dict[Tensor, list[Tensor]]:

@@ -32,13 +32,11 @@ def search(converter: Converter, base: Plan, loss_of: Callable[[Plan], float]) -
         types[part] = "float32"
         if loss_of(plan(types)) <= _AIM:
             break
-    for dtype, part in itertools.product(
-        ("int8", "int16"), sorted(types, key=_work, reverse=True)
-    ):
-        is_new = types[part] == "float32" and any(
-            converter.type_of(op, dtype) == dtype for op in part
-        )
-        if is_new and loss_of(plan(types | {part: dtype})) <= _AIM:
+    # First to int16, which takes next to nothing of the tolerance.
+    costliest = sorted(types, key=_work, reverse=True)
+    for dtype, part in itertools.product(("int16", "int8"), costliest):
+        can_have = any(converter.type_of(op, dtype) == dtype for op in part)
+        if can_have and loss_of(plan(types | {part: dtype})) <= _AIM:
             types[part] = dtype
     return plan(types)
 
