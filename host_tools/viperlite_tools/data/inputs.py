@@ -4,7 +4,7 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
@@ -62,6 +62,8 @@ class Inputs:
         paths = [path for pattern in _paths(source) for path in folders.matches(pattern)]
         self.files = [each for path in paths for each in folders.expand(path, _SUFFIXES)]
         """Each file, with the label that its folder or its name gives it."""
+        self.is_wanted: Callable[[], bool] = lambda: True
+        """Asked before each row of a table or an array, so that a sample can skip most."""
 
     def __iter__(self) -> Iterator[Row]:
         if self._data is not None:
@@ -161,7 +163,7 @@ class Inputs:
         return self._batch_rows(arrays.read_binary(path, tensors), str(path), raw=True)
 
     def _batch_rows(self, batch: arrays.Batch, name: str, raw: bool) -> Iterator[Row]:
-        for index in range(len(batch)):
+        for index in (n for n in range(len(batch)) if self.is_wanted()):
             yield self._row(
                 f"{name}:{index + 1}" if len(batch) > 1 else name,
                 [array[index] for array in batch.arrays],
@@ -215,7 +217,7 @@ class Inputs:
         if len(table.names) != width and not is_packed:
             yield self._whole_table_row(table, name, convert)
             return
-        for record in table:
+        for record in table.records(self.is_wanted):
             source, values = f"{name}:{record.line}", convert(record.values)
             yield self._row(
                 source,

@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -93,8 +93,11 @@ class Table:
         return [name for c, name in enumerate(self._header) if name and c not in self._columns]
 
     def __iter__(self) -> Iterator[Record]:
+        return self.records(lambda: True)
+
+    def records(self, is_wanted: Callable[[], bool]) -> Iterator[Record]:
         for line in itertools.chain(self._ahead, self._lines):
-            if not line.is_comment and line.cells != self._header:
+            if not line.is_comment and line.cells != self._header and is_wanted():
                 yield self._record(line)
 
     def locate(self, line: int, value: int) -> str:
