@@ -1,4 +1,4 @@
-"""`viperlite quantize` and `api.quantize`. Accuracy is measured anew, on rows that they never saw."""
+"""The command and its function. Accuracy is measured anew, on rows that they never saw."""
 
 import json
 from dataclasses import replace
@@ -23,7 +23,9 @@ from tests_host.helpers.float_networks import (
 from tests_host.helpers.graphs import chain, constant, operator
 from tests_host.helpers.impulses import Dsp, Export, dense_network
 from viperlite_tools import api
+from viperlite_tools.api.calibration import read_sample
 from viperlite_tools.cli import main
+from viperlite_tools.device.progress import silent
 from viperlite_tools.errors import DataError, ModelError, UsageError
 from viperlite_tools.graph.pictures import pixel_range
 from viperlite_tools.importers import BUILT_IN_MODEL
@@ -195,6 +197,16 @@ def test_a_variable_is_stored_in_int8_and_keeps_its_start():
     assert error(graph, net.rows(50)) < 0.05
 
 
+@pytest.mark.parametrize("name", ["long.csv", "long.npz"])
+def test_a_long_sorted_file_is_sampled_from_end_to_end(name):
+    graph, rows = classifier().graph(), np.arange(6000.0).repeat(6).reshape(-1, 6)
+    np.savetxt("long.csv", rows, "%d", ",", header="a,b,c,d,e,f", comments="")
+    np.savez("long.npz", x=rows)
+    found = read_sample(graph, graph, api.Inputs(graph, name), 300, False, silent).rows
+    numbers = found.arrays[0][:, 0, 0].astype(int)
+    assert len(set(numbers)) == 300 and np.bincount(numbers // 1000).min() > 30
+
+
 def test_pictures_leave_their_pixel_range_in_the_file(capsys):
     net = Network(1, 8, 8, 1).conv(2).add("RELU").classify()
     for n, pixels in enumerate(net.rng.integers(80, 160, (24, 8, 8), np.uint8)):
@@ -242,6 +254,7 @@ def bad_data():
         "is constant": (plain, 0 * rows),
         "takes": (plain, rows[..., :5]),
         "logit leads": (plain, rows * 1000),
+        "sigmoids are stuck": (Network(1, 6).dense(8).add("TANH").classify(), rows * 255),
         "one answer for all rows": (plain, rows / 1000),
         "right if it is multiplied by 10": (plain, {"x": rows / 100, "labels": labels}),
         "normalisation expects about": (own, (raw - CENTRES) / UNITS),

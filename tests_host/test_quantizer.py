@@ -17,11 +17,13 @@ from viperlite_tools.quantizer.simulation import simulate
 from viperlite_tools.tflite_schema import KINDS
 from viperlite_tools.tflite_writer import write_tflite
 
+NOT_ALL_FLOAT = (assorted.comparison, assorted.select, assorted.select_v2)
+NOT_ALL_FLOAT += (assorted.gather, assorted.gather_by_int64)
 MAKERS = {make.__name__: make for make in float_layers.MAKERS + movements.MAKERS}
 MAKERS |= {
     make.__name__: lambda rng, make=make: make(rng, "float32")
-    for make in (assorted.elu, assorted.gelu, assorted.log_softmax, assorted.l2_normalization)
-    + (assorted.batch_matmul, assorted.resize_bilinear, assorted.tile)
+    for make, dtype in assorted.CASES
+    if dtype == "float32" and make not in NOT_ALL_FLOAT
 }
 del MAKERS["arg_max"]
 

@@ -13,7 +13,7 @@ from viperlite_tools.device.progress import Progress
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph
 from viperlite_tools.oracle import Oracle
-from viperlite_tools.quantizer.rows import Rows, sample
+from viperlite_tools.quantizer.rows import Lottery, Rows, sample
 from viperlite_tools.quantizer.simulation import is_stream
 
 
@@ -32,15 +32,15 @@ def read_sample(
     streams = is_stream(network) and not reset
     inputs = copy.copy(inputs)
     inputs.files = [file for _, file in sample(inputs.files, most, streams)]
-    rows = _tracked(inputs, progress)
-    if graph.front_end and graph.front_end.streaming:
+    rows = _tracked("reading rows", inputs, None, progress)
+    if streams or (graph.front_end and graph.front_end.streaming):
         chosen = sample(_features(graph, network, rows), most, streams)
     else:
-        chosen = sample(rows, most, streams)
-        features = _features(graph, network, (row for _, row in chosen))
-        for done, row in enumerate(features):
-            chosen[done] = chosen[done][0], row
-            progress("preparing rows", done + 1, len(chosen))
+        lottery = Lottery(most)
+        inputs.is_wanted = lottery.may_win
+        won = lottery.among(rows)
+        rows = _tracked("preparing rows", won, len(won), progress)
+        chosen = list(enumerate(_features(graph, network, rows)))
     if not chosen:
         raise DataError("too few rows: the data is too short to give the model one input")
     numbers, kept = zip(*chosen, strict=True)
@@ -59,15 +59,16 @@ def read_sample(
     return Sample(
         Rows(arrays, starts, np.array([row.source for row in kept]), truths),
         np.zeros(len(kept)) if streams else groups,
-        streams or is_first.any(),
+        streams or bool(is_first.any()),
         problem,
     )
 
 
-def _tracked(inputs: Inputs, progress: Progress) -> Iterator[Row]:
-    for done, row in enumerate(inputs):
-        if done % 64 == 0:
-            progress("reading rows", done, None)
+def _tracked(
+    task: str, rows: Iterable[Row], total: int | None, progress: Progress
+) -> Iterator[Row]:
+    for done, row in enumerate(rows):
+        progress(task, done, total)
         yield row
 
 

@@ -1,8 +1,8 @@
 """Keeps LiteRT from computing in place over a tensor that is still needed.
 
-It lets a reshape share its input's memory. Before it overwrites such a tensor it counts the readers
-of the last and the first that share the memory, but not of those between. A second reader stops it.
-That one's output is never used, so we drop it when we read the file.
+It lets a reshape share its input's memory. Before it overwrites such a tensor it counts the
+readers of the first and the last that share the memory, but not of those between. A second reader
+of the last stops it. That one's output is never used, so we drop it when we read the file.
 """
 
 from dataclasses import replace

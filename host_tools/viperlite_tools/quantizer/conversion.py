@@ -16,9 +16,9 @@ from viperlite_tools.quantizer.aliases import guards
 from viperlite_tools.quantizer.ranges import Ranges, covering, fixed_output
 
 TYPES = ("int8", "int16", "float32")  # from the fastest to the most exact
-# TFLM or LiteRT has no int16 kernel for these, though we may.
+# We may have these in int16, but TFLM or LiteRT lacks them, or the two disagree.
 _NO_INT16 = {"MIRROR_PAD", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SQUARED_DIFFERENCE"}
-_NO_INT16 |= {"SVDF", layers.LSTM}
+_NO_INT16 |= {"RSQRT", "SVDF", layers.LSTM}
 
 Plan = Mapping[Operator, str]
 """The least type of each layer that computes. Those that are not in it are int8."""
@@ -78,10 +78,8 @@ class Converter:
                 present.add(form)
 
         for op in self.graph.operators:
-            if (
-                op.outputs and op.output in self._dequantized
-            ):  # it is made again if some layer needs it
-                continue
+            if op.outputs and op.output in self._dequantized:
+                continue  # it is made again if some layer needs it
             layer = self._layer(op, types[op])
             assert layer
             for form, original in zip(layer.inputs, op.inputs, strict=True):

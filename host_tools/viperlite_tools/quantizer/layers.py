@@ -102,6 +102,6 @@ def twins(graph: Graph) -> list[list[Operator]]:
         distance += 1
         if kind_of(op) in WEIGHTED:
             weights, distance = op.inputs[1], 0
-        variable = op.inputs and variables.get(op.inputs[0])
+        variable = variables.get(op.inputs[0]) if op.inputs else None
         groups[variable or (weights, distance, op.kind, *map(str, op.outputs))].append(op)
     return list(groups.values())

@@ -59,15 +59,16 @@ class Loss:
             yield max(proven, 0) / len(truths) / _PROVEN_MISTAKES
         source = source_of(graph, y) if is_vector(y) else None
         a, b = (values.reshape(len(values), -1).astype(float) for values in (expected, found))
+        is_stepped = not (b % _STEP).any()
         if y.dtype != "float32":
             yield (a != b).mean() / _CHANGES
         elif source == "LOGISTIC" and (truths is None or has_classes):
             yield _of_probabilities(*(np.stack([1 - each, each], -1) for each in (a, b)))
         elif source == "SOFTMAX" or (has_classes and a.min() >= 0 and a.max() <= 1):
-            yield _of_probabilities(a, b) + _of_ties(a, b)
+            yield _of_probabilities(a, b) + _of_ties(a, b) * is_stepped
         elif source == "LOG_SOFTMAX" or (has_classes and y.size > 1):
             p, q = _softmax(a), _softmax(b)
-            yield _of_probabilities(p, q) + _of_ties(p, q)
+            yield _of_probabilities(p, q) + _of_ties(p, q) * is_stepped
         else:
             yield _of_numbers(y, a, b, None if has_classes else truths)
 

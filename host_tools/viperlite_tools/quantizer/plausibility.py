@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.errors import DataError
-from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.folding import Wiring, affine_chain
 from viperlite_tools.quantizer.loss import classes_in
@@ -18,9 +18,11 @@ from viperlite_tools.quantizer.simulation import simulate
 
 LEAST_ROWS = 10
 _LEAST_LABELLED = 30  # rows, for an accuracy to be evidence
+_RIGHT, _GUESSING = 0.35, 0.8  # mistakes, as a share of those of the best constant answer
 _SCALES = (1000, 255, 100, 10)
 _FAR_OFF, _SQUEEZED = 4, 0.02  # the median and the width of a feature that has been standardised
 _HUGE_LEAD = 200  # of the best logit over the next, where 20 is certainty
+_STUCK, _GATES_WATCHED = 25, 16  # the size of a sigmoid's argument, and how many to look at
 _FAINT = 0.02  # a deviation from row to row, in the outputs of the first weights
 
 
@@ -59,7 +61,7 @@ def check_scale(graph: Graph, rows: Rows) -> None:
 
 
 def is_guessing(rows: Rows, output: np.ndarray) -> bool:
-    return _mistakes(rows, output) > 0.8
+    return _mistakes(rows, output) > _GUESSING
 
 
 def _evidence(graph: Graph, rows: Rows) -> Iterator[str]:
@@ -68,21 +70,32 @@ def _evidence(graph: Graph, rows: Rows) -> Iterator[str]:
 
     weighted = [op.output for op in graph.operators if op.kind in layers.WEIGHTED]
     softmaxes = [op.inputs[0] for op in graph.operators if op.kind in ("SOFTMAX", "LOG_SOFTMAX")]
-    seen: dict[Tensor, list[np.ndarray]] = {x: [] for x in weighted[:1] + softmaxes[-1:]}
+    gates = [op for op in graph.operators[:-1] if op.kind in ("LOGISTIC", "TANH", layers.LSTM)]
+    gates = gates[:: len(gates) // _GATES_WATCHED + 1]
+    watched = [*weighted[:1], *softmaxes[-1:], *(op.inputs[0] for op in gates)]
+    seen: dict[Tensor, list[np.ndarray]] = {x: [] for x in watched}
     output, *_ = simulate(graph, rows, lambda x, values: seen.get(x, []).append(values))
     if is_guessing(rows, output):
         for change, arrays in _rescaled(rows):
-            if _mistakes(rows, simulate(graph, replace(rows, arrays=arrays))[0]) < 0.35:
+            if _mistakes(rows, simulate(graph, replace(rows, arrays=arrays))[0]) < _RIGHT:
                 yield f"the float model gets its labels wrong, and right if it is {change}"
     span = f"its values run from {rows.arrays[0].min():.4g} to {rows.arrays[0].max():.4g}"
     if softmaxes and softmaxes[-1].shape[-1] > 1:
         logits = np.sort(np.concatenate(seen[softmaxes[-1]]))
         if (lead := np.median(logits[..., -1] - logits[..., -2])) > _HUGE_LEAD:
             yield f"{span}, so large that the model's best logit leads by {lead:,.0f}"
+    stuck = [_stuck_share(op, np.concatenate(seen[op.inputs[0]])) for op in gates]
+    if stuck and np.mean(stuck) > 0.3 and not _mistakes(rows, output) < _RIGHT:
+        yield f"{span}, so large that the model's sigmoids are stuck at their ends"
     if weighted and layers.floats(graph.inputs) and (output.std(0) < _FAINT).all():
         is_faint = np.concatenate(seen[weighted[0]]).std(0).max() < _FAINT
         if is_faint and (softmaxes or output.std(0).max() < _FAINT * abs(output).max()):
             yield f"{span}, and differ so little that the model gives one answer for all rows"
+
+
+def _stuck_share(gate: Operator, x: np.ndarray) -> float:
+    arguments = x @ gate.inputs[1].values.T if gate.kind == layers.LSTM else x
+    return float(np.mean(abs(arguments) > _STUCK))
 
 
 def _against_normalisation(x: Tensor, values: np.ndarray, wiring: Wiring) -> Iterator[str]:
@@ -103,16 +116,16 @@ def _against_normalisation(x: Tensor, values: np.ndarray, wiring: Wiring) -> Ite
 
 
 def _mistakes(rows: Rows, output: np.ndarray) -> float:
-    """As a multiple of those of the best constant answer. 0 where the labels cannot tell."""
+    """As a multiple of those of the best constant answer. NaN where the labels cannot tell."""
     truths = rows.truths
     if truths is None or len(truths) < _LEAST_LABELLED or (truths == truths[0]).all():
-        return 0
+        return np.nan
     if truths.ndim == 1:
         return (classes_in(output) != truths).mean() / (
             1 - np.bincount(truths).max() / len(truths)
         )
     if np.isin(truths, (0, 1)).all():  # the outputs may be logits
-        return 0
+        return np.nan
     return np.sqrt(((output.reshape(truths.shape) - truths) ** 2).mean() / truths.var(0).mean())
 
 

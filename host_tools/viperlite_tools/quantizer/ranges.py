@@ -120,7 +120,7 @@ class Ranges:
         # Any row of a table may be asked for.
         tables = [self.seen(x) for op, x in constants if op.kind == "GATHER"]
         needs = np.array([(0, 0), *tables, *(need for x in group for need in self._needs(x))])
-        # A fit looks like a hard limit, though each feature has its chance to break it in a new row.
+        # A fit looks like a hard limit, though in a new row each feature may break it.
         chances = sum(4 * max(x.shape) / self._count for x in group if x in self._scaled)
         spare = 2 if dtype == "int16" else 1 + min(chances, _MOST_ROOM)
         return covering(spare * needs.min(), spare * needs.max(), dtype)

@@ -5,7 +5,7 @@ import itertools
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -50,13 +50,38 @@ def affordable_rows(graph: Graph, is_stream: bool) -> int:
     return int(np.clip(_WORK // work, 64, 2000))
 
 
+class Lottery:
+    """Keeps the items that draw the lowest numbers: an even sample, however many come."""
+
+    def __init__(self, places: int) -> None:
+        self._places, self._generator = places, random.Random(0)
+        self._winners: list[tuple[float, int, Any]] = []  # a heap, with the next to lose on top
+        self._drawn: float | None = None
+
+    def may_win(self) -> bool:
+        """Draws for the next item. If it loses, it need not be made."""
+        drawn = -self._generator.random()
+        self._drawn = (
+            drawn if len(self._winners) < self._places or drawn > self._winners[0][0] else None
+        )
+        return self._drawn is not None
+
+    def among(self, items: Iterable[_Row]) -> list[_Row]:
+        """The winners, in their order."""
+        for number, item in enumerate(items):
+            if self._drawn is not None or self.may_win():
+                is_full = len(self._winners) == self._places
+                enter = heapq.heapreplace if is_full else heapq.heappush
+                enter(self._winners, (self._drawn or 0, number, item))
+            self._drawn = None
+        return [item for *_, item in sorted(self._winners, key=lambda winner: winner[1])]
+
+
 def sample(rows: Iterable[_Row], most: int, is_stream: bool) -> list[tuple[int, _Row]]:
-    """At most so many rows and their numbers, in order, and drawn evenly from all of them."""
-    numbered, generator = enumerate(rows), random.Random(0)
-    length = min(_STRETCH, most // 4) if is_stream else 1
+    """At most so many rows and their numbers. Those of a stream come in long stretches."""
+    numbered, length = enumerate(rows), min(_STRETCH, most // 4) if is_stream else 1
     stretches = iter(lambda: list(itertools.islice(numbered, length)), [])
-    kept = heapq.nsmallest(most // length, stretches, key=lambda _: generator.random())
-    return sorted(itertools.chain(*kept), key=lambda pair: pair[0])
+    return list(itertools.chain(*Lottery(most // length).among(stretches)))
 
 
 def held_out(classes: np.ndarray, are_related: bool) -> np.ndarray:

@@ -11,6 +11,7 @@ from viperlite_tools.quantizer.conversion import Converter, Plan
 
 _MOST_PARTS = 32  # that are tried apart. A longer model's neighbouring layers are tried together
 _AIM = 0.5  # of the tolerated loss, once layers have to be raised: the search's rows flatter it
+_SLACK = {"int16": 0.1, "int8": 0}
 
 Part = tuple[Operator, ...]
 
@@ -36,7 +37,7 @@ def search(converter: Converter, base: Plan, loss_of: Callable[[Plan], float]) -
     costliest = sorted(types, key=_work, reverse=True)
     for dtype, part in itertools.product(("int16", "int8"), costliest):
         can_have = any(converter.type_of(op, dtype) == dtype for op in part)
-        if can_have and loss_of(plan(types | {part: dtype})) <= _AIM:
+        if can_have and loss_of(plan(types | {part: dtype})) <= _AIM + _SLACK[dtype]:
             types[part] = dtype
     return plan(types)
 
