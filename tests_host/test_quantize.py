@@ -32,6 +32,7 @@ from viperlite_tools.importers import BUILT_IN_MODEL
 from viperlite_tools.tflite_writer import write_tflite
 
 KERAS = Path(__file__).parent / "fixtures/keras"
+DOUBLE = Path(__file__).parents[1] / "examples/custom_operator/double.py"
 OUT = Path("out.tflite")
 
 
@@ -242,6 +243,18 @@ def test_an_export_gives_its_network_and_its_class_names():
     report = api.quantize(export, rows, OUT)
     assert written().labels == ("a", "b", "c") and written().inputs[0].size == 21
     assert any("no front end" in note for note in report.notes)
+
+
+def test_a_custom_operator_stays_as_it_is():
+    net, doubled = Network(1, 4).dense(6), floats(1, 6)
+    net.operators.append(stateful.custom("Double", [net.last], doubled))
+    net.last = doubled
+    graph = api.open_model(net.dense(3).graph(), ops=DOUBLE)
+    report = api.quantize(graph, net.rows(), OUT)
+    assert [(x.kind, x.reason) for x in report.kept] == [("Double", "no int8 form")]
+    rows = net.rows(20)
+    found = outputs(api.open_model(OUT, ops=DOUBLE), rows)
+    assert found == pytest.approx(outputs(graph, rows), abs=0.3)
 
 
 def bad_data():

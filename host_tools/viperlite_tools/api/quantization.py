@@ -158,9 +158,9 @@ def _network_of(graph: Graph) -> Graph:
         )
     if not any(layers.multiply_adds(op) and layers.floats(op.outputs) for op in network.operators):
         raise ModelError(f"{graph.name} has no float32 weights to quantise. Flash it as it is")
-    return replace(
-        network, labels=graph.labels, pixel_range=graph.pixel_range, keep_state=graph.keep_state
-    )
+    has_image_block = graph.front_end and graph.front_end.kind == "image"
+    pixels = (0.0, 1.0) if has_image_block else graph.pixel_range
+    return replace(network, labels=graph.labels, pixel_range=pixels, keep_state=graph.keep_state)
 
 
 def _check_destination(path: Path, network: Graph, sources: list[FilePath]) -> None:
@@ -230,7 +230,8 @@ def _notes(graph: Graph, written: Graph, rows: int, label_problem: str | None) -
     if label_problem:
         notes.append(f"The labels were not used: {label_problem}")
     if graph.front_end and graph.inputs != graph.front_end.network.inputs:
-        notes.append(f"The file has no front end: it takes the features, {written.inputs[0]}")
+        again = ". Give any --front-end again with it" * (graph.front_end.kind == "audio")
+        notes.append(f"The file has no front end: it takes features, {written.inputs[0]}{again}")
     if kinds := sorted({op.kind for op in written.operators if is_beyond_tflm(op)}):
         notes.append(f"TFLite Micro's own kernels lack {', '.join(kinds)}, as for the float model")
     return notes
