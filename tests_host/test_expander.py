@@ -10,7 +10,8 @@ from viperlite_tools.codegen.sources import Source
 
 PRELUDE = """
 from viperlite.kernels.lookup import Lookup
-from viperlite.kernels.language import inline, int32, intrinsic, ptr32, scalars, unroll, viper
+from viperlite.kernels.language import inline, int16, int32, intrinsic, ptr32, scalars, unroll
+from viperlite.kernels.language import viper
 
 SIZE = 3 * 4
 
@@ -60,6 +61,7 @@ def expand(body, word_bits=32):
         ("x, y = ordered(x, 3)", "x = x - 1\ny = 4"),
         ("x = halved(doubled(x))", "x = doubled(x) >> 1"),
         ("x = int32(x)", ""),
+        ("x = int16(0x18001)", "x = -32767"),
     ],
 )
 def test_forms(body, expected):
@@ -68,6 +70,7 @@ def test_forms(body, expected):
 
 def test_int32_wraps_on_a_64_bit_machine():
     assert expand("return int32(x + 1)", word_bits=64) == "return x + 1 << 32 >> 32"
+    assert expand("return int32(0x1FFFFFFFF)", word_bits=64) == "return -1"
 
 
 @pytest.mark.parametrize("x", [-5, 0, 4])

@@ -51,7 +51,7 @@ def reciprocal_root(x: int) -> tuple[int, int]:
         cube = multiply_q31(root, root)
         cube = multiply_q31(cube, root)
         cube = multiply_q31(half, cube << 6)
-        root = multiply_q31(root, literal(3 << 27))
+        root = multiply_q31(root, 3 << 27)
         root = root - cube << 3
     root = multiply_q31(root, literal(ROOT_OF_HALF))
     if places > 0:

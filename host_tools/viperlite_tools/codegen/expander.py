@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from viperlite.kernels.language import Record
+from viperlite_tools.codegen.ir import signed
 from viperlite_tools.codegen.sources import (
     LANGUAGE,
     Definition,
@@ -45,6 +46,7 @@ class Expander(ast.NodeTransformer):
         self._scalars: set[str] = set()
         self._prelude: list[ast.stmt] = []  # pasted bodies, to go before the current statement
         self._temporaries = 0
+        self._is_viper = False  # its integers wrap around, where Python's grow
 
     def expand(self, source: Source, statement: ast.stmt) -> list[ast.stmt]:
         with self._within(_Scope(source)):
@@ -89,7 +91,9 @@ class Expander(ast.NodeTransformer):
         foldable = ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp
         operands = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
         if isinstance(node, foldable) and all(map(_is_integer, operands)):
-            return ast.Constant(eval(ast.unparse(node)))
+            value = eval(ast.unparse(node))
+            wraps = self._is_viper and isinstance(node, ast.BinOp)
+            return ast.Constant(signed(value, self._word_bits) if wraps else value)
         match node:
             case ast.BinOp(left, ast.RShift(), ast.Constant(0)):
                 return left
@@ -115,8 +119,10 @@ class Expander(ast.NodeTransformer):
             node.returns = None
         if is_viper:
             node.decorator_list = []
+        outer, self._is_viper = self._is_viper, is_viper
         with self._within(_Scope(self._scope.source, bindings)):
             expanded = self.generic_visit(node)
+        self._is_viper = outer
         assert isinstance(expanded, ast.FunctionDef)
         if is_viper:
             expanded.decorator_list = [ast.Attribute(ast.Name("micropython"), "viper")]
