@@ -30,8 +30,44 @@ class Ordered(Sliding):
 
 
 @viper
-def run(p: Ordered, *, lanewise: bool) -> None:
+def run(p: Ordered, *, lanewise: bool, pointwise: bool) -> None:
     """`lanewise`: each lane has an input of its own, beside its neighbour's."""
+    if pointwise:
+        weigh_pixels(p)
+    else:
+        weigh_windows(p, lanewise)
+
+
+@inline
+def weigh_pixels(p: Ordered) -> None:
+    """Each window is one pixel, and each filter is whole, with the outputs end to end."""
+    x = p.x
+    y = p.y
+    dst = p.dst
+    sums = ptr32(p.sums)
+    for _ in range(p.pixels):
+        group = ptr32(p.weights)
+        out = ptr32(dst)
+        src = ptr32(p.src + y + x)
+        for _group in range(p.groups):
+            for lane in unroll(LANES):
+                sums[lane] = 0
+            weights = int(group) + 4 * HEADER_WORDS
+            add_in_order(sums, ptr32(weights), src, p.channel_step, p.channels, False)
+            count = group[1]
+            for lane in unroll(LANES):
+                if lane == 0 or count > lane:
+                    value = add(sums[lane], group[lane + 2])
+                    value = limit(value, p.low, p.high)
+                    out[lane] = value
+            out = ptr32(int(out) + LANES_BYTES)
+            group = ptr32(weights + p.channels * LANES_BYTES)
+        dst += p.dst_step
+        x, y = slide(p, x, y)
+
+
+@inline
+def weigh_windows(p: Ordered, lanewise: bool) -> None:
     x = p.x
     y = p.y
     dst = p.dst

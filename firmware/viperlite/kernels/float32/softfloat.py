@@ -81,11 +81,16 @@ def is_less(a: int, b: int) -> bool:
 
 @inline
 def limit(x: int, low: int, high: int) -> int:
-    """x, kept between two floats that are on either side of 0. NaN stays NaN."""
-    if sign_bit(x):
-        high = low
-    if absolute(x) > absolute(high) and absolute(x) <= infinity():
-        x = high
+    """x, kept between two floats that are on either side of 0. NaN stays NaN.
+
+    Positive floats are in order as signed words, and the sizes of negative ones as unsigned words.
+    """
+    if int32(x) > int32(high):
+        if int32(x) <= infinity():
+            x = high
+    elif uint(int32(x)) > uint(int32(shifted(1, 31) | low)):
+        if int32(x) <= shifted(-1, 23):
+            x = low
     return x
 
 

@@ -1,6 +1,7 @@
 """A function of each element of a float32 tensor."""
 
 from viperlite.kernels.float32.elementary import exp, log, sqrt
+from viperlite.kernels.float32.pieces import is_in_a_piece, piecewise
 from viperlite.kernels.float32.sigmoid import logistic, tanh
 from viperlite.kernels.float32.smooth import elu, gelu
 from viperlite.kernels.float32.softfloat import (
@@ -35,18 +36,22 @@ SIX = 0x40C00000
 class Unary(Record):
     src: Address
     dst: Address
+    middle: Address  # of the pieces, where the function is `in_pieces`
     count: int
     low: int
     high: int
 
 
 @viper
-def run(p: Unary, *, function: int) -> None:
+def run(p: Unary, *, function: int, in_pieces: bool) -> None:
     src = ptr32(p.src)
     dst = ptr32(p.dst)
     for index in range(p.count):
         value = src[index]
-        value = apply(value, function, p)
+        if in_pieces and is_in_a_piece(value, function == TANH):
+            value = piecewise(value, p.middle, function == TANH)
+        else:
+            value = apply(value, function, p)
         dst[index] = value
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 from viperlite_tools.codegen.ir import Expression, Register, op
 from viperlite_tools.codegen.selection import Backend
@@ -20,6 +21,7 @@ HIGH_MULTIPLIES = {
 # For one that counts leading zeros, as "clz".
 TOP_BIT = {"top_bit": lambda value: op("xor", ("clz", op("or", value, 1)), 31)}
 
+FPU_REGISTERS = 12  # that a kernel may overwrite
 FLOAT_INSTRUCTIONS = {
     "add": "fadd",
     "subtract": "fsub",
@@ -36,9 +38,33 @@ def float_intrinsics(*names: str) -> dict[str, Callable[..., Expression]]:
     return {name: expression(name) for name in names}
 
 
-def on_the_fpu(b: Backend, d: Register, name: str, operands: Sequence[Expression]) -> None:
-    """Floats live in ordinary registers, and visit the FPU's for one instruction."""
-    for number, register in enumerate([b.register(each) for each in operands]):
-        b.emit("to float", register, number)
-    b.emit(name, 0, *range(len(operands)))
-    b.emit("from float", d, 0)
+def on_the_fpu(b: Backend, d: Register, value: Expression, load: str) -> None:
+    """Floats live in ordinary registers, and visit the FPU's for one expression.
+
+    `load` is the instruction that takes one there from memory. Nothing else comes between the
+    FPU's instructions, since what an operand needs may use the FPU too.
+    """
+    instructions: list[tuple[Any, ...]] = []
+    held: dict[Register, int] = {}  # from the last of the FPU's registers down
+
+    def place(part: Any, free: int) -> int:
+        assert free + len(held) < FPU_REGISTERS - 1, "the expression is too deep"
+        match part:
+            case (name, *operands) if name in FLOAT_INSTRUCTIONS.values():
+                numbers = [place(each, free + index) for index, each in enumerate(operands)]
+                instructions.append((name, free, *numbers))
+            case ("load32", ("add", base, int(offset))) if b.instructions.takes(load, i=offset):
+                instructions.append((load, b.register(base), free, offset))
+            case ("load32", address):
+                instructions.append((load, b.register(address), free, 0))
+            case _:
+                if (register := b.register(part)) not in held:
+                    held[register] = FPU_REGISTERS - 1 - len(held)
+                    instructions.append(("to float", register, held[register]))
+                return held[register]
+        return free
+
+    result = place(value, 0)
+    for instruction in instructions:
+        b.emit(*instruction)
+    b.emit("from float", d, result)

@@ -32,9 +32,12 @@ def takes_one_block(filters: Filters) -> bool:
 
 def weigh(program: Program, filters: Filters, at: Placement, scratch: Address | None) -> None:
     window, strides, groups = at.window, at.strides, _groups(filters, at.strides)
-    code = kernel("float32.ordered", lanewise=_is_lanewise(filters, strides))
     shape = window.rows.taps, window.columns.taps, groups[0].weights.shape[1]
     pieces = list(_pieces(shape))
+    is_plain = strides == ADJACENT and len(pieces) == 1 and not (at.resume or filters.depthwise)
+    is_padded = any(axis.before or axis.after for axis in (window.rows, window.columns))
+    pointwise = is_plain and window.taps == 1 and not is_padded
+    code = kernel("float32.ordered", lanewise=_is_lanewise(filters, strides), pointwise=pointwise)
     sums_step = LANES_BYTES * (len(pieces) > 1)
     if scratch is None or window.pixels * sums_step > LANES_BYTES:
         scratch = program.scratch(max(window.pixels * sums_step, LANES_BYTES))

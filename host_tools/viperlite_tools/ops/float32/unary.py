@@ -3,12 +3,14 @@
 from viperlite.kernels.float32 import unary
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
+from viperlite_tools.ops.float32.pieces import CURVES, pieces_of
 from viperlite_tools.ops.float32.words import FLOAT_BYTES, bounds
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.views import View, view
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import Program, slices
 
+PIECE_CYCLES = 180
 RECTIFIERS = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 CYCLES = dict.fromkeys(RECTIFIERS, 115) | {
     "LOGISTIC": 1230,
@@ -35,12 +37,20 @@ def lower(op: Operator, program: Program) -> None:
 def apply(program: Program, kind: str, dst: View, src: View) -> None:
     """Between views whose elements lie end to end."""
     function = unary.LIMIT if kind in RECTIFIERS else getattr(unary, kind)
+    in_pieces = program.tuning.has_fpu and kind in CURVES
+    pieces = pieces_of(kind) if in_pieces else None
+    middle = (
+        dst.address
+        if pieces is None
+        else program.constant(pieces) + pieces[: len(pieces) // 2].nbytes
+    )
     for part in slices(src.size, CYCLES[kind]):
         program.step(
-            kernel("float32.unary", function=function),
-            cycles=len(part) * CYCLES[kind],
+            kernel("float32.unary", function=function, in_pieces=in_pieces),
+            cycles=len(part) * (PIECE_CYCLES if in_pieces else CYCLES[kind]),
             src=src.address + part.start * FLOAT_BYTES,
             dst=dst.address + part.start * FLOAT_BYTES,
+            middle=middle,
             count=len(part),
             **bounds(*RECTIFIERS.get(kind, ())),
         )

@@ -154,7 +154,7 @@ class Thumb2Dsp(Thumb2):
         match value:
             case ("add", ("mulh", a, b), c):
                 self.emit("smmla", d, self.register(a), self.register(b), self.register(c))
-            case (name, *operands) if name in shared.FLOAT_INSTRUCTIONS.values():
-                shared.on_the_fpu(self, d, name, operands)
+            case (name, *_) if name in shared.FLOAT_INSTRUCTIONS.values():
+                shared.on_the_fpu(self, d, value, "vldr")
             case _:
                 super().compute(d, value)

@@ -144,7 +144,7 @@ class XtensaMac16(Xtensa):
             conv=1,
             dense=2.4,
             depthwise=4.1,
-            float_product=3.9,
+            float_product=3.4,
             conv_output=26,
             row_output=13,
             weight=3.1,
@@ -158,8 +158,8 @@ class XtensaMac16(Xtensa):
         match value:
             case ("clamps", a, bits):
                 self.emit("clamps", d, self.register(a), bits - 1)
-            case (name, *operands) if name in shared.FLOAT_INSTRUCTIONS.values():
-                shared.on_the_fpu(self, d, name, operands)
+            case (name, *_) if name in shared.FLOAT_INSTRUCTIONS.values():
+                shared.on_the_fpu(self, d, value, "lsi")
             case _:
                 super().compute(d, value)
 

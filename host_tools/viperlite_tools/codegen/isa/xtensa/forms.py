@@ -136,5 +136,7 @@ LOOP_MAC16_AND_FPU = [
         for code, name in enumerate(("add", "sub", "mul"))
     ),
     Form("lsi", "lsi f{f}, {a}, {i}", "i[9:2] 0000 a:4 f:4 0011"),
+    Form("lsip", "lsip f{f}, {m}, {i}", "i[9:2] 1000 m:4 f:4 0011"),
+    Form("lsxp", "lsxp f{f}, {m}, {a}", "0001 1000 f:4 m:4 a:4 0000"),
     Form("ssi", "ssi f{f}, {a}, {i}", "i[9:2] 0100 a:4 f:4 0011"),
 ]

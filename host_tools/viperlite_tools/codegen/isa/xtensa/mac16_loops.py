@@ -172,14 +172,13 @@ def add_in_order(
             b.emit("lsi", out, lane, 4 * lane)
         _align(b)
         with _loop(b, left):
-            for lane in lanes if lanewise else [0]:
+            for lane in lanes[1:] if lanewise else []:
                 b.emit("lsi", x, 4 + lane, 4 * lane)
+            b.emit("lsxp", x, x_step, 4)
             for lane in lanes:
-                b.emit("lsi", w, 8 + lane, 4 * lane)
+                b.emit("lsip", w, 8 + lane, 4)
             for lane in lanes:
                 b.emit("fmul", 8 + lane, 8 + lane, 4 + lane * lanewise)
-            b.emit("add", x, x, x_step)
-            b.emit("addi", w, w, 4 * FLOAT_LANES)
             for lane in lanes:
                 b.emit("fadd", lane, lane, 8 + lane)
         for lane in lanes:
