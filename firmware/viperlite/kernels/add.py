@@ -5,7 +5,7 @@ The operand with the larger scale is `a`, and gets there by a power of two.
 
 from viperlite.kernels.arithmetic import Requantized
 from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
-from viperlite.kernels.elements import load, store
+from viperlite.kernels.elements import load_as, store
 from viperlite.kernels.language import Address, inline, int32, ptr8, ptr32, viper
 from viperlite.kernels.requantization import requantize
 
@@ -28,7 +28,7 @@ class Add(Broadcast, Requantized):
 
 
 @viper
-def run(p: Add, *, width: int, wide: bool, tabulated: bool) -> None:
+def run(p: Add, *, width: int, wide: bool, tabulated: bool, unsigned: bool = False) -> None:
     dst = ptr8(p.dst)
     for plane in range(p.planes):
         for row in range(p.rows):
@@ -39,8 +39,8 @@ def run(p: Add, *, width: int, wide: bool, tabulated: bool) -> None:
                 if tabulated:
                     value = int32(ptr32(p.b_table)[b[0]])
                 else:
-                    value = scaled(p, load(b, width), width)
-                value += load(a, width) * p.a_factor
+                    value = scaled(p, load_as(b, width, unsigned), width)
+                value += load_as(a, width, unsigned) * p.a_factor
                 value = requantize(value, p.multiplier, p.shift, p, False, wide)
                 store(dst, value, width)
                 a = ptr8(int(a) + p.a_step)

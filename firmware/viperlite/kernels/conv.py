@@ -1,14 +1,30 @@
-"""int8 convolution of some pixels with some filters.
+"""Quantised convolution of some pixels with some filters.
 
 The pixels go in bands. A band's windows are gathered and widened; then `lanes` filters at a time
 are widened, and multiplied with each `block` of them. So neither side is widened often, the
 scratch is as small as the host likes, and the output may overwrite what has been gathered.
+
+An int16 pixel takes the place of two, its planes. A uint8 layer has one more filter, which holds
+its weights' zero point, and whose sums are taken from those of all the others.
 """
 
 from viperlite.kernels.arithmetic import Requantized, clamp, minimum
-from viperlite.kernels.language import Address, inline, int32, ptr8, ptr32, uint, unroll, viper
-from viperlite.kernels.products import multiply_band, put_inputs, widen_filters, widen_inputs
-from viperlite.kernels.requantization import CHANNEL_BYTES, LOWEST, requantize
+from viperlite.kernels.elements import INT16, UINT8, move, store, width_of
+from viperlite.kernels.int16.requantization import constants_of, output_of_planes
+from viperlite.kernels.language import (
+    Address,
+    inline,
+    int32,
+    ptr8,
+    ptr16,
+    ptr32,
+    uint,
+    unroll,
+    viper,
+)
+from viperlite.kernels.products import multiply_band, widen_filters, widen_weight
+from viperlite.kernels.requantization import LOWEST, as_stored, channel_bytes, requantize
+from viperlite.kernels.widening import fill, put_word, widen_words
 from viperlite.kernels.window import Sliding, is_inside, slide
 
 
@@ -16,38 +32,50 @@ class Conv(Sliding, Requantized):
     weights: Address  # for each `lanes` filters: [group of 4 inputs][lane] words, then channels
     widened: Address  # scratch for those filters
     patches: Address  # scratch for a band's windows
-    sums: Address  # scratch for a word for each of its pixels and each lane
-    band: int  # pixels
+    sums: Address  # scratch for a word for each of its pixels and each lane; twice that for uint8
+    band: int  # pixels, or planes
     filters: int
-    groups: int  # of 4 bytes, in a window
+    groups: int  # of 4 inputs, in a window
     tap_bytes: int  # neighbouring taps are gathered as one long tap
     padding: int  # the input's zero point in each byte
+    weight_zero: int  # the weights' zero point in each byte, as they are stored
     bytewise: int  # taps are not whole words
     rectified: int
 
 
 @viper
-def run(p: Conv, *, lanes: int, block: int, wide: bool) -> None:
+def run(p: Conv, *, lanes: int, block: int, wide: int, kind: int) -> None:
     """The other choices are made as it runs, so that most networks need one copy of it."""
     x = p.x
     y = p.y
     dst = p.dst
     pixels = p.pixels
     while pixels:
-        band = minimum(pixels, p.band)
+        band = minimum(pixels, p.band >> width_of(kind) - 1)
         pixels -= band
         patches_end = p.patches
         patch = 0
         for pixel in range(band):
-            patch += 4
-            if block == 1 or pixel & block - 1 == 0:
+            patch += 4 * width_of(kind)
+            if block <= width_of(kind) or pixel & block // width_of(kind) - 1 == 0:
                 patch = patches_end
-                patches_end += p.groups * (8 * block)
+                patches_end += p.groups * (8 * (width_of(kind) if block == 1 else block))
             if p.bytewise:
-                gather(p, x, y, patch, block, True)
+                gather(p, x, y, patch, block, True, kind)
             else:
-                gather(p, x, y, patch, block, False)
+                gather(p, x, y, patch, block, False, kind)
             x, y = slide(p, x, y)
+
+        if kind == UINT8:
+            fill(
+                ptr32(p.widened),
+                p.widened + p.groups * (8 * lanes),
+                widen_weight(p.weight_zero, 0),
+            )
+            zeros = p.sums + p.band * (4 * lanes)
+            multiply_band(
+                ptr32(zeros), p.widened, ptr32(p.patches), patches_end, p.groups, lanes, block
+            )
 
         channel = p.weights
         first = 0
@@ -61,28 +89,31 @@ def run(p: Conv, *, lanes: int, block: int, wide: bool) -> None:
             sums = p.sums
             last = first + 1 if lanes == 1 else minimum(first + lanes, p.filters)
             while first < last:
-                if not wide and p.rectified:
+                out = dst + (first << 1 if kind >= INT16 else first)
+                if kind == INT16:
+                    finish_int16(p, ptr16(out), ptr32(sums), band, ptr32(channel), lanes, wide)
+                elif not wide and p.rectified:
                     finish(
-                        p, ptr8(dst + first), ptr32(sums), band, ptr32(channel), lanes, True, False
+                        p, ptr8(out), ptr32(sums), band, ptr32(channel), lanes, True, False, kind
                     )
                 else:
                     finish(
-                        p, ptr8(dst + first), ptr32(sums), band, ptr32(channel), lanes, False, wide
+                        p, ptr8(out), ptr32(sums), band, ptr32(channel), lanes, False, wide, kind
                     )
-                channel += CHANNEL_BYTES
+                channel += channel_bytes(kind)
                 sums += 4
                 first += 1
         dst += band * p.dst_step
 
 
 @inline
-def gather(p: Conv, x: int, y: int, patch: int, block: int, bytewise: bool) -> None:
+def gather(p: Conv, x: int, y: int, patch: int, block: int, bytewise: bool, kind: int) -> None:
     """Widen the window at (x, y). Taps that are not whole words are first copied end to end."""
     to = p.widened if bytewise else patch
     if p.taps == 1 and is_inside(p, x, y):
         src = p.src + y + x
         for _row in range(p.tap_rows):
-            to = take(to, src, p.tap_bytes, block, bytewise)
+            to = take(p, to, src, p.tap_bytes, block, bytewise, kind)
             src += p.tap_row_step
     else:
         for _row in range(p.tap_rows):
@@ -91,42 +122,46 @@ def gather(p: Conv, x: int, y: int, patch: int, block: int, bytewise: bool) -> N
             for _tap in range(p.taps):
                 start = clamp(0 - column, 0, p.tap_bytes)
                 stop = clamp(limit - column, start, p.tap_bytes)
-                to = pad(to, p.padding, start, block, bytewise)
+                to = pad(p, to, start, block, bytewise, kind)
                 if stop - start:
-                    to = take(to, p.src + y + column + start, stop - start, block, bytewise)
-                to = pad(to, p.padding, p.tap_bytes - stop, block, bytewise)
+                    to = take(
+                        p, to, p.src + y + column + start, stop - start, block, bytewise, kind
+                    )
+                to = pad(p, to, p.tap_bytes - stop, block, bytewise, kind)
                 column += p.tap_step
             y += p.tap_row_step
     if bytewise:
-        widen_inputs(ptr32(patch), ptr32(p.widened), p.widened + (p.groups << 2), block)
+        end = p.widened + (p.groups << 1 + width_of(kind))
+        widen_words(ptr32(patch), ptr32(p.widened), end, p.groups, block, kind)
 
 
 @inline
-def take(to: int, src: int, count: int, block: int, bytewise: bool) -> int:
+def take(p: Conv, to: int, src: int, count: int, block: int, bytewise: bool, kind: int) -> int:
     """Gives the place for what follows."""
     if not bytewise:
-        widen_inputs(ptr32(to), ptr32(src), src + count, block)
-        return to + count * (2 * block)
-    # In fours. What follows overwrites any that are too many, or else they meet weights of zero.
+        widen_words(ptr32(to), ptr32(src), src + count, p.groups, block, kind)
+        return to + count * (2 * block // width_of(kind))
+    # Bytes go in fours. What follows overwrites any too many, or else they meet weights of zero.
     copy = ptr8(to)
     to += count
     while int(copy) < to:
-        for index in unroll(4):
-            copy[index] = ptr8(src)[index]
-        copy = ptr8(int(copy) + 4)
-        src += 4
+        for index in unroll(1 if kind >= INT16 else 4):
+            move(copy, ptr8(src), index, width_of(kind))
+        copy = ptr8(int(copy) + 4 // width_of(kind))
+        src += 4 // width_of(kind)
     return to
 
 
 @inline
-def pad(to: int, padding: int, count: int, block: int, bytewise: bool) -> int:
-    end = to + (count if bytewise else count * (2 * block))
+def pad(p: Conv, to: int, count: int, block: int, bytewise: bool, kind: int) -> int:
+    padding = p.padding
+    end = to + (count if bytewise else count * (2 * block // width_of(kind)))
     while to - end:
         if bytewise:
-            ptr8(to)[0] = padding
+            store(ptr8(to), padding, width_of(kind))
         else:
-            put_inputs(ptr32(to), padding, block)
-        to += 1 if bytewise else 8 * block
+            put_word(ptr32(to), padding, p.groups, block, kind)
+        to += width_of(kind) if bytewise else 8 * block // width_of(kind)
     return to
 
 
@@ -139,19 +174,38 @@ def finish(
     channel: ptr32,
     lanes: int,
     rectified: bool,
-    wide: bool,
+    wide: int,
+    kind: int,
 ) -> None:
     """One filter's outputs for the whole band, so that its constants stay in registers."""
     bias = channel[0]
     multiplier = channel[1]
     shift = int32(channel[2])
-    end = int(sums) + band * (4 * lanes)
+    end = int(sums) + band * (4 * lanes * width_of(kind))
     while int(sums) - end:
-        value = int32(sums[0] + bias)
+        if kind == UINT8:
+            value = int32(sums[0] - ptr32(int(sums) + p.band * (4 * lanes))[0] + bias)
+        else:
+            value = int32(((sums[lanes] << 8) + sums[0] if kind >= INT16 else sums[0]) + bias)
         if rectified and value < 0:
-            out[0] = LOWEST & 255
+            out[0] = as_stored(LOWEST, kind) & 255
         else:
             value = requantize(value, multiplier, shift, p, rectified, wide)
-            out[0] = value
-        sums = ptr32(int(sums) + 4 * lanes)
+            store(out, as_stored(value, kind), width_of(kind))
+        sums = ptr32(int(sums) + 4 * lanes * width_of(kind))
         out = ptr8(int(out) + p.dst_step)
+
+
+@inline
+def finish_int16(
+    p: Conv, out: ptr16, sums: ptr32, band: int, channel: ptr32, lanes: int, wide: int
+) -> None:
+    multiplier, shift, first, second, third = constants_of(channel)
+    end = int(sums) + band * (8 * lanes)
+    while int(sums) - end:
+        value = output_of_planes(
+            sums[0], sums[lanes], multiplier, shift, first, second, third, p, wide
+        )
+        out[0] = value
+        sums = ptr32(int(sums) + 8 * lanes)
+        out = ptr16(int(out) + p.dst_step)

@@ -1,9 +1,26 @@
-"""int8 depthwise convolution of some pixels."""
+"""Quantised depthwise convolution of some pixels.
+
+A uint8 or int16 layer has its weights as int16, without their zero point, and a portable loop.
+"""
 
 from viperlite.kernels.arithmetic import Requantized
-from viperlite.kernels.language import Address, inline, int8, int32, ptr8, ptr32, uint, viper
+from viperlite.kernels.elements import INT8, INT16, UINT8, load_as, width_of
+from viperlite.kernels.language import (
+    Address,
+    inline,
+    int8,
+    int16,
+    int32,
+    ptr8,
+    ptr16,
+    ptr32,
+    scalars,
+    uint,
+    unroll,
+    viper,
+)
 from viperlite.kernels.products import multiply_nine_taps, multiply_taps
-from viperlite.kernels.requantization import requantize_row
+from viperlite.kernels.requantization import requantize_int16_row, requantize_row
 from viperlite.kernels.window import Sliding, is_inside, slide
 
 # How a layer's channels are taken.
@@ -24,7 +41,7 @@ class Depthwise(Sliding, Requantized):
 
 
 @viper
-def run(p: Depthwise, *, way: int, rectified: bool, wide: bool) -> None:
+def run(p: Depthwise, *, way: int, rectified: bool, wide: int, kind: int) -> None:
     x = p.x
     y = p.y
     dst = p.dst
@@ -38,15 +55,32 @@ def run(p: Depthwise, *, way: int, rectified: bool, wide: bool) -> None:
             list_sources(p, x, y)
             src = p.src
             sources = ptr32(p.sources)
-        if way == IN_FOURS_OF_NINE:
+        if way == ONE_BY_ONE:
+            multiply_one_by_one(p, end, src, sources, taps, kind)
+        elif kind != INT8:
+            multiply_halfwords(
+                p, end, src, sources, taps, 9 if way == IN_FOURS_OF_NINE else 1, kind
+            )
+        elif way == IN_FOURS_OF_NINE:
             multiply_nine_taps(ptr32(p.sums), end, ptr8(p.weights), src, sources)
-        elif way == IN_FOURS:
-            multiply_taps(ptr32(p.sums), end, ptr8(p.weights), src, sources, taps)
         else:
-            multiply_one_by_one(p, end, src, sources, taps)
-        requantize_row(
-            ptr8(dst), ptr32(p.sums), end, ptr32(p.channels), p, 4 if way else 1, rectified, wide
-        )
+            multiply_taps(ptr32(p.sums), end, ptr8(p.weights), src, sources, taps)
+        if kind >= INT16:
+            requantize_int16_row(
+                ptr16(dst), ptr32(p.sums), end, 0, ptr32(p.channels), p, wide, kind
+            )
+        else:
+            requantize_row(
+                ptr8(dst),
+                ptr32(p.sums),
+                end,
+                ptr32(p.channels),
+                p,
+                4 if way else 1,
+                rectified,
+                wide,
+                kind,
+            )
         dst += p.dst_step
         x, y = slide(p, x, y)
 
@@ -65,15 +99,46 @@ def list_sources(p: Depthwise, x: int, y: int) -> None:
 
 
 @inline
-def multiply_one_by_one(p: Depthwise, end: int, src: int, sources: ptr32, taps: int) -> None:
+def multiply_one_by_one(
+    p: Depthwise, end: int, src: int, sources: ptr32, taps: int, kind: int
+) -> None:
     sums = ptr32(p.sums)
     w = ptr8(p.weights)
     while int(sums) - end:
         for _filter in range(p.multiplier):
             total = 0
             for tap in range(taps):
-                total += int8(ptr8(src)[int32(sources[tap])]) * int8(w[tap])
+                value = load_as(ptr8(int32(sources[tap]) + src), width_of(kind), kind == UINT8)
+                total += value * (int8(w[tap]) if kind == INT8 else int16(ptr16(w)[tap]))
             sums[0] = total
             sums = ptr32(int(sums) + 4)
-            w = ptr8(int(w) + taps)
-        src += 1
+            w = ptr8(int(w) + (taps if kind == INT8 else taps << 1))
+        src += width_of(kind)
+
+
+@inline
+def multiply_halfwords(
+    p: Depthwise, end: int, src: int, sources: ptr32, taps: int, unrolled: int, kind: int
+) -> None:
+    """The weights are [four channels][tap][channel]."""
+    sums = ptr32(p.sums)
+    w = ptr16(p.weights)
+    totals = scalars(4)
+    while int(sums) - end:
+        for lane in unroll(4):
+            totals[lane] = 0
+        source = sources
+        while True:
+            for tap in unroll(unrolled):
+                pixel = int32(source[tap]) + src
+                for lane in unroll(4):
+                    value = ptr8(pixel)[lane] if kind == UINT8 else int16(ptr16(pixel)[lane])
+                    totals[lane] = value * int16(w[4 * tap + lane]) + totals[lane]
+            w = ptr16(int(w) + 8 * unrolled)
+            source = ptr32(int(source) + 4 * unrolled)
+            if unrolled == 9 or int(source) == int(sources) + (taps << 2):
+                break
+        for lane in unroll(4):
+            sums[lane] = totals[lane]
+        sums = ptr32(int(sums) + 16)
+        src += 4 * width_of(kind)

@@ -2,6 +2,17 @@
 
 from viperlite.kernels.language import inline, int8, int16, int32, ptr8, ptr16, ptr32
 
+# The `kind` of a layer with weights, which is the type of its activations.
+INT8 = 0
+UINT8 = 1  # its weights have a zero point
+INT16 = 2  # TFLM's sums have 64 bits
+INT16_SHORT_SUMS = 3  # they have 32, as the bias does, and are rounded as an int8 layer's
+
+
+@inline
+def width_of(kind: int) -> int:
+    return 2 if kind >= INT16 else 1
+
 
 @inline
 def load(address: ptr8, width: int) -> int:
@@ -11,6 +22,12 @@ def load(address: ptr8, width: int) -> int:
     if width == 2:
         return int16(ptr16(address)[0])
     return int32(ptr32(address)[0])
+
+
+@inline
+def load_as(address: ptr8, width: int, unsigned: bool) -> int:
+    """Only bytes may be `unsigned`."""
+    return address[0] if unsigned else load(address, width)
 
 
 @inline

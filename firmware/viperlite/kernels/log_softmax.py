@@ -36,8 +36,8 @@ def run(p: LogSoftmax) -> None:
     powers = ptr32(p.powers)
     depth = p.depth
     for _ in range(p.rows):
-        largest = largest_of(src, depth)
-        total = sum_of_exponentials(src, depth, exponentials, largest)
+        largest = largest_of(src, depth, 128)
+        total = sum_of_exponentials(src, depth, exponentials, largest, 128)
         total = logarithm(total)
         for index in range(depth):
             value = int32(powers[largest - (src[index] ^ 128)]) - total

@@ -3,22 +3,23 @@
 Floats are added in TFLM's order, and so give its bits.
 """
 
-from viperlite.kernels.arithmetic import clamp, rescale
+from viperlite.kernels.arithmetic import Requantized, clamp, rescale
 from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
-from viperlite.kernels.elements import store
+from viperlite.kernels.elements import load, store
 from viperlite.kernels.float32.softfloat import add, multiply
+from viperlite.kernels.int16.requantization import wide_output
 from viperlite.kernels.language import inline, int8, int32, ptr8, ptr32, viper
 
 
-class Matmul(Broadcast):
+class Matmul(Broadcast, Requantized):
     depth: int
     a_term: int  # from one term of a sum to the next
     b_term: int
-    a_zero_point: int  # these and the rest are for int8
+    a_zero_point: int  # these and the rest are for integers
     b_zero_point: int
-    zero_point: int
     multiplier: int
     shift: int
+    rounding: int  # for int16: half of what the shift divides by, over 2**16
 
 
 @viper
@@ -29,10 +30,13 @@ def run(p: Matmul, *, width: int) -> None:
             a = int(row_of_a(p, plane, row))
             b = int(row_of_b(p, plane, row))
             for _ in range(p.columns):
-                total = sum_of_products(p, a, b, width)
+                if width == 2:
+                    total = int16_output(p, a, b)
+                else:
+                    total = sum_of_products(p, a, b, width)
                 if width == 1:
                     total = rescale(total, p.multiplier, p.shift)
-                    total = clamp(int32(total + p.zero_point), -128, 127)
+                    total = clamp(int32(total + p.zero_point), p.low, p.high)
                 store(dst, total, width)
                 a += p.a_step
                 b += p.b_step
@@ -51,3 +55,21 @@ def sum_of_products(p: Matmul, a: int, b: int, width: int) -> int:
         a += p.a_term
         b += p.b_term
     return total
+
+
+@inline
+def int16_output(p: Matmul, a: int, b: int) -> int:
+    """The products' halves have a sum each."""
+    lower = 0
+    upper = 0
+    for _term in range(p.depth):
+        product = load(ptr8(a), 2) * load(ptr8(b), 2)
+        lower += product & 0xFFFF
+        upper += product >> 16
+        a += p.a_term
+        b += p.b_term
+    half = 1 << p.shift - 1 if p.shift <= 16 else 0
+    lower = wide_output(
+        lower, upper, p.multiplier, p.shift, half, p.rounding & 0xFFFF, p.rounding >> 16, p
+    )
+    return lower

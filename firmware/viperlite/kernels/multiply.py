@@ -2,7 +2,7 @@
 
 from viperlite.kernels.arithmetic import Requantized, clamp, rescale
 from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
-from viperlite.kernels.elements import load, store
+from viperlite.kernels.elements import load_as, store
 from viperlite.kernels.language import int32, ptr8, viper
 
 
@@ -16,7 +16,7 @@ class Multiply(Broadcast, Requantized):
 
 
 @viper
-def run(p: Multiply, *, width: int, prelu: bool) -> None:
+def run(p: Multiply, *, width: int, b_width: int, unsigned: bool, prelu: bool) -> None:
     dst = ptr8(p.dst)
     for plane in range(p.planes):
         for row in range(p.rows):
@@ -24,11 +24,11 @@ def run(p: Multiply, *, width: int, prelu: bool) -> None:
             b = row_of_b(p, plane, row)
             end = p.columns * width + int(dst)
             while int(dst) - end:
-                value = load(a, width) - p.a_zero_point
+                value = load_as(a, width, unsigned) - p.a_zero_point
                 if prelu and value >= 0:
                     value = rescale(value, p.positive_multiplier, p.positive_shift)
                 else:
-                    value = (load(b, width) - p.b_zero_point) * value
+                    value = (load_as(b, b_width, unsigned) - p.b_zero_point) * value
                     value = rescale(value, p.multiplier, p.shift)
                 value = clamp(int32(p.zero_point + value), p.low, p.high)
                 store(dst, value, width)

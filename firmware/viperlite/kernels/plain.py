@@ -2,7 +2,7 @@
 
 from viperlite.kernels.arithmetic import clamp
 from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
-from viperlite.kernels.elements import load, store
+from viperlite.kernels.elements import load_as, store
 from viperlite.kernels.language import inline, int32, ptr8, uint, viper
 
 ADD = 0
@@ -19,7 +19,7 @@ class Plain(Broadcast):
 
 
 @viper
-def run(p: Plain, *, operation: int, width: int) -> None:
+def run(p: Plain, *, operation: int, width: int, unsigned: bool = False) -> None:
     dst = ptr8(p.dst)
     for plane in range(p.planes):
         for row in range(p.rows):
@@ -27,8 +27,8 @@ def run(p: Plain, *, operation: int, width: int) -> None:
             b = row_of_b(p, plane, row)
             end = p.columns * width + int(dst)
             while int(dst) - end:
-                value = load(a, width)
-                value = combine(value, load(b, width), operation)
+                value = load_as(a, width, unsigned)
+                value = combine(value, load_as(b, width, unsigned), operation)
                 value = clamp(value, p.low, p.high)
                 store(dst, value, width)
                 a = ptr8(int(a) + p.a_step)

@@ -1,7 +1,8 @@
-"""int8 average and maximum pooling of some pixels. Padding takes no part in either."""
+"""Quantised average and maximum pooling of some pixels. Padding takes no part in either."""
 
 from viperlite.kernels.arithmetic import clamp
-from viperlite.kernels.language import ptr8, viper
+from viperlite.kernels.elements import store
+from viperlite.kernels.language import inline, int32, ptr8, ptr16, viper
 from viperlite.kernels.window import Sliding, slide
 
 
@@ -12,42 +13,48 @@ class Pool(Sliding):
 
 
 @viper
-def run(p: Pool, *, average: bool) -> None:
+def run(p: Pool, *, average: bool, width: int, sign: int) -> None:
+    """`sign` is the bit that is a value's sign, or 0 for an unsigned type."""
     step = p.tap_step
     x = p.x
     y = p.y
     dst = ptr8(p.dst)
     for _ in range(p.pixels):
         left = clamp(x, 0, p.row_bytes)
-        width = clamp(x + p.taps * step, 0, p.row_bytes) - left
+        span = clamp(x + p.taps * step, 0, p.row_bytes) - left
         top = clamp(y, 0, p.image_bytes)
         height = clamp(y + p.tap_rows * p.row_bytes, 0, p.image_bytes) - top
-        count = (width // step) * (height // p.row_bytes) if average else 0
+        count = (span // step) * (height // p.row_bytes) if average else 0
         corner = p.src + top + left
         for channel in range(p.channels):
-            result = 0  # of the values plus 128
-            line = corner + channel
+            result = 0  # of the values plus `sign`
+            line = corner + channel * width
             last_line = line + height
             while line - last_line:
                 cell = ptr8(line)
-                end = line + width
+                end = line + span
                 while int(cell) - end:
                     if average:
-                        result = (cell[0] ^ 128) + result
-                    elif (cell[0] ^ 128) > result:
-                        result = cell[0] ^ 128
+                        result = raised(cell, width, sign) + result
+                    elif raised(cell, width, sign) > result:
+                        result = raised(cell, width, sign)
                     cell = ptr8(int(cell) + step)
                 line += p.row_bytes
             if average:
-                result -= count << 7
+                result = int32(result - count * sign)
                 if result > 0:
                     result = (result + (count >> 1)) // count
                 else:
                     result = 0 - ((count >> 1) - result) // count
             else:
-                result -= 128
+                result -= sign
             result = clamp(result, p.low, p.high)
-            dst[channel] = result
+            store(ptr8(int(dst) + channel * width), result, width)
 
         dst = ptr8(int(dst) + p.dst_step)
         x, y = slide(p, x, y)
+
+
+@inline
+def raised(cell: ptr8, width: int, sign: int) -> int:
+    return (cell[0] if width == 1 else ptr16(cell)[0]) ^ sign

@@ -1,7 +1,7 @@
 """One output for each line of inputs: their rescaled sum, their extreme, or its position."""
 
 from viperlite.kernels.arithmetic import Requantized, clamp, rescale
-from viperlite.kernels.elements import load, store
+from viperlite.kernels.elements import load_as, store
 from viperlite.kernels.language import Address, int32, ptr8, ptr32, viper
 
 SUM = 0
@@ -27,7 +27,7 @@ class Reduce(Requantized):
 
 
 @viper
-def run(p: Reduce, *, operation: int, width: int, dst_width: int) -> None:
+def run(p: Reduce, *, operation: int, width: int, dst_width: int, unsigned: bool = False) -> None:
     dst = ptr8(p.dst)
     stride = p.stride
     flip = p.flip
@@ -37,13 +37,13 @@ def run(p: Reduce, *, operation: int, width: int, dst_width: int) -> None:
             for _ in range(p.columns):
                 cell = ptr8(line)
                 end = p.length * stride + line
-                value = p.bias if operation == SUM else load(cell, width) ^ flip
+                value = p.bias if operation == SUM else load_as(cell, width, unsigned) ^ flip
                 best = line
                 while int(cell) - end:
                     if operation == SUM:
-                        value = load(cell, width) + value
-                    elif load(cell, width) ^ flip > value:
-                        value = load(cell, width) ^ flip
+                        value = load_as(cell, width, unsigned) + value
+                    elif load_as(cell, width, unsigned) ^ flip > value:
+                        value = load_as(cell, width, unsigned) ^ flip
                         best = int(cell)
                     cell = ptr8(int(cell) + stride)
 

@@ -1,4 +1,4 @@
-"""Softmax over rows of int8, to int8 or int16. The host has tabulated the exponentials."""
+"""Softmax over rows of bytes, to bytes or int16. The host has tabulated the exponentials."""
 
 from viperlite.kernels.arithmetic import multiply_q31
 from viperlite.kernels.language import Address, Record, inline, int32, ptr8, ptr16, ptr32, viper
@@ -19,14 +19,15 @@ class Softmax(Record):
 
 
 @viper
-def run(p: Softmax, *, output_bits: int) -> None:
+def run(p: Softmax, *, output_bits: int, sign: int) -> None:
+    """`sign` is 128 for int8, and 0 for uint8."""
     src = ptr8(p.src)
     dst = p.dst
     exponentials = ptr32(p.exponentials)
     depth = p.depth
     for _ in range(p.rows):
-        largest = largest_of(src, depth)
-        total = sum_of_exponentials(src, depth, exponentials, largest)
+        largest = largest_of(src, depth, sign)
+        total = sum_of_exponentials(src, depth, exponentials, largest, sign)
 
         shift = 31 - output_bits + SUM_BITS - 1
         while total >> 30 == 0:
@@ -35,12 +36,12 @@ def run(p: Softmax, *, output_bits: int) -> None:
         scale = reciprocal(total)
 
         for index in range(depth):
-            value = exponentials[largest - (src[index] ^ 128)]
+            value = exponentials[largest - (src[index] ^ sign)]
             value = multiply_q31(value, scale)
             value = (value >> shift - 1) + 1 >> 1 if shift <= 32 else 0
             value -= value >> output_bits  # a certain outcome would be one too many
             if output_bits == 8:
-                ptr8(dst)[index] = value - 128
+                ptr8(dst)[index] = value - sign
             else:
                 ptr16(dst)[index] = value - 32768
         src = ptr8(int(src) + depth)
@@ -48,21 +49,23 @@ def run(p: Softmax, *, output_bits: int) -> None:
 
 
 @inline
-def largest_of(row: ptr8, depth: int) -> int:
-    """Counted from -128."""
+def largest_of(row: ptr8, depth: int, sign: int) -> int:
+    """Counted from the type's lowest value."""
     largest = 0
     for index in range(depth):
-        value = row[index] ^ 128
+        value = row[index] ^ sign
         if value > largest:
             largest = value
     return largest
 
 
 @inline
-def sum_of_exponentials(row: ptr8, depth: int, exponentials: ptr32, largest: int) -> int:
+def sum_of_exponentials(
+    row: ptr8, depth: int, exponentials: ptr32, largest: int, sign: int
+) -> int:
     total = 0
     for index in range(depth):
-        total += (exponentials[largest - (row[index] ^ 128)] >> SUM_BITS - 1) + 1 >> 1
+        total += (exponentials[largest - (row[index] ^ sign)] >> SUM_BITS - 1) + 1 >> 1
     return total
 
 

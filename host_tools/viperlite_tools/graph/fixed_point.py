@@ -35,6 +35,11 @@ def quantize_multiplier(real: float) -> tuple[int, int]:
     return (0, 0) if shift < -31 else (multiplier, shift)
 
 
+def for_long_sums(multiplier: Any, shift: Any) -> tuple[Any, Any]:
+    """What TFLM makes of those for a sum of 64 bits: 15 bits, and a shift to the right."""
+    return np.minimum(multiplier + 2**15 >> 16, 2**15 - 1), 15 - shift
+
+
 def wrap32(values: ArrayLike) -> np.ndarray:
     """Integers after C's 32-bit wrap-around, held as int64."""
     return np.asarray(values, np.int64).astype(np.int32).astype(np.int64)

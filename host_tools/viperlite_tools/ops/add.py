@@ -21,7 +21,7 @@ from viperlite_tools.schedule.program import Program, words
 
 CYCLES = 305
 WORTH_A_TABLE = 1024  # elements: the table takes as many bytes
-FRACTION_BITS = {"int8": INT8_FRACTION_BITS, "int16": INT16_FRACTION_BITS}
+FRACTION_BITS = {1: INT8_FRACTION_BITS, 2: INT16_FRACTION_BITS}  # by width
 
 
 def coarse_output(op: Operator) -> str | None:
@@ -38,12 +38,13 @@ def _factors(op: Operator) -> list[float]:
     """From each input to the common scale, and from that to the output."""
     a, b, y = (tensor.scale for tensor in (*op.inputs, op.output))
     common = 2 * max(a, b)
-    return [a / common, b / common, common / (2 ** (31 - FRACTION_BITS[op.output.dtype]) * y)]
+    return [a / common, b / common, common / (2 ** (31 - FRACTION_BITS[width_of(op.output)]) * y)]
 
 
 @lowering(
     "ADD SUB",
     "int8 int8 -> int8",
+    "uint8 uint8 -> uint8",
     "int16 int16 -> int16",
     rules=(
         shapes_broadcast,
@@ -58,7 +59,7 @@ def lower(op: Operator, program: Program) -> None:
     y, signs = op.output, (1, -1 if op.kind == "SUB" else 1)
     *scalings, (multiplier, shift) = map(quantize_multiplier, _factors(op))
     low, high = activation_range(op.options["fused_activation_function"], y)
-    fraction_bits = FRACTION_BITS[y.dtype]
+    fraction_bits = FRACTION_BITS[width_of(y)]
 
     def add(*operands: np.ndarray) -> np.ndarray:
         total = sum(
@@ -75,15 +76,19 @@ def lower(op: Operator, program: Program) -> None:
     )
     a_factor = a_sign << 30 - fraction_bits
     a_bias = -a.zero_point * a_factor
-    tabulated = y.dtype == "int8" and y.size >= WORTH_A_TABLE
-    every_byte = np.arange(256 * tabulated).astype(np.int8).astype(np.int64) - b.zero_point
+    tabulated = width_of(y) == 1 and y.size >= WORTH_A_TABLE
+    every_byte = np.arange(256 * tabulated).astype(y.dtype).astype(np.int64) - b.zero_point
     table = b_sign * rescale(every_byte << 31 - fraction_bits, b_multiplier, b_shift) + a_bias
     if b_shift == 0:  # a half or nothing, and the kernel always shifts
         b_multiplier, b_shift = 2 * b_multiplier, -1
     broadcast(
         program,
         kernel(
-            "add", width=width_of(y), wide=y.dtype == "int16" or shift == 0, tabulated=tabulated
+            "add",
+            width=width_of(y),
+            wide=y.dtype == "int16" or shift == 0,
+            tabulated=tabulated,
+            unsigned=y.dtype == "uint8",
         ),
         CYCLES,
         (a, b),

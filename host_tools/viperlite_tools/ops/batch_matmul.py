@@ -1,16 +1,16 @@
 import numpy as np
 
 from viperlite_tools.graph import Operator, Tensor
-from viperlite_tools.graph.fixed_point import quantize_multiplier
+from viperlite_tools.graph.fixed_point import activation_range, for_long_sums, quantize_multiplier
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.copying import copy_bytes
-from viperlite_tools.ops.shared.scales import bounded
+from viperlite_tools.ops.shared.scales import bounded, symmetric_int16
 from viperlite_tools.ops.shared.views import View, positions, squeezed, view, walk, width_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import Program
 
-TERM_CYCLES = {"int8": 75, "float32": 800}
+TERM_CYCLES = {"int8": 75, "int16": 85, "float32": 800}
 SUM_CYCLES = 270
 OPTIONS = ("adj_x", "adj_y", "asymmetric_quantize_inputs")  # the last is for mixed types alone
 
@@ -41,6 +41,15 @@ def _factors(op: Operator) -> list[float]:
     return [float(np.float32(a.scale) * np.float32(b.scale)) / op.output.scale]
 
 
+def fits_48_bits(op: Operator) -> str | None:
+    """An int16 sum has at most 32,768 terms, and one step of it is under 128 steps of the output.
+
+    Fix: Convert the model with int8 activations.
+    """
+    depth, [step] = _terms(op)[0].shape[-1], _factors(op)
+    return None if depth <= 2**15 and step < 128 else f"they are {depth:,} and {step:g}"
+
+
 RULES = (rules.not_empty, matrices_fit)
 
 
@@ -51,13 +60,24 @@ RULES = (rules.not_empty, matrices_fit)
     rules=(*RULES, rules.quantized, bounded(_factors)),
     options=OPTIONS,
 )
+@lowering(
+    "BATCH_MATMUL",
+    "int16 int16 -> int16",
+    rules=(*RULES, rules.quantized, symmetric_int16, fits_48_bits),
+    options=OPTIONS,
+)
 def lower(op: Operator, program: Program) -> None:
     y = op.output
     a, b = (_in_ram(program, x, part) for x, part in zip(op.inputs, _terms(op), strict=True))
     *shape, depth = a.shape
     starts = [each.with_axes(range(len(shape))) for each in (a, b)]
     output = view(program, y, positions(y).reshape(shape))
-    multiplier, shift = quantize_multiplier(_factors(op)[0]) if y.dtype == "int8" else (0, 0)
+    multiplier, shift, low, high = 0, 0, 0, 0
+    if y.dtype != "float32":
+        multiplier, shift = quantize_multiplier(_factors(op)[0])
+        low, high = activation_range("NONE", y)
+    if y.dtype == "int16":
+        multiplier, shift = for_long_sums(multiplier, shift)
     cycles = SUM_CYCLES + depth * TERM_CYCLES[y.dtype]
     program.count_macs(y.size * depth)
     for left, right, dst in walk(program, [*starts, output], cycles):
@@ -76,6 +96,9 @@ def lower(op: Operator, program: Program) -> None:
             zero_point=y.zero_point,
             multiplier=multiplier,
             shift=shift,
+            rounding=1 << max(shift, 0) >> 17,
+            low=low,
+            high=high,
         )
 
 

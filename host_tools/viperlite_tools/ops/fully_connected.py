@@ -3,6 +3,7 @@ from viperlite_tools.ops import rules
 from viperlite_tools.ops.conv_2d import INT8_RULES, convolve, short_filters
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.requantization import WEIGHTED_OPTIONS
+from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.ops.shared.windows import Axis, Window
 from viperlite_tools.schedule.program import Program
 
@@ -45,6 +46,8 @@ OPTIONS = (*WEIGHTED_OPTIONS, "keep_num_dims", "asymmetric_quantize_inputs")
 )
 def lower(op: Operator, program: Program) -> None:
     weights = op.inputs[1].values
-    count, depth = weights.shape
-    rows_as_pixels = Window(Axis(1), Axis(op.inputs[0].size // depth), depth, count)
+    (count, depth), width = weights.shape, width_of(op.output)
+    rows_as_pixels = Window(
+        Axis(1), Axis(op.inputs[0].size // depth), depth * width, count * width
+    )
     convolve(op, program, weights, rows_as_pixels)

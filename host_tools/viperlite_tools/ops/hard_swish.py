@@ -26,7 +26,12 @@ def within_16_bits(op: Operator) -> str | None:
     return None if fits else f"the scales are {x.scale:g} and {y.scale:g}"
 
 
-@lowering("HARD_SWISH", "int8 -> int8", rules=(rules.same_shape, rules.quantized, within_16_bits))
+@lowering(
+    "HARD_SWISH",
+    "int8 -> int8",
+    "uint8 -> uint8",
+    rules=(rules.same_shape, rules.quantized, within_16_bits),
+)
 def lower(op: Operator, program: Program) -> None:
     x, y = op.inputs[0], op.output
     (multiplier, shift), (gate_multiplier, gate_shift) = map(quantize_multiplier, _factors(op))

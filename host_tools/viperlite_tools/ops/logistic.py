@@ -6,10 +6,12 @@ import numpy as np
 
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import (
+    dequantize,
     exp_of_negative,
     multiply_q31,
     quantize_multiplier,
     rescale,
+    round_half_away,
     shift_rounding,
 )
 from viperlite_tools.ops import rules
@@ -60,6 +62,22 @@ def lower_int8(op: Operator, program: Program) -> None:
         values = values - x.zero_point
         inner = shift_rounding(function(rescale(values, multiplier, shift)), 31 - bits)
         return np.select([values <= -radius, values >= radius], [-128, 127], inner + y.zero_point)
+
+    look_up(program, x, y, table)
+
+
+@lowering("LOGISTIC TANH", "uint8 -> uint8", rules=(rules.same_shape, rules.quantized))
+def lower_uint8(op: Operator, program: Program) -> None:
+    x, y = op.inputs[0], op.output
+
+    @np.errstate(all="ignore")
+    def table(values: np.ndarray) -> np.ndarray:
+        """In single precision, with a correctly rounded exp and tanh."""
+        real = dequantize(values, x).astype(np.float64)
+        curve = (
+            np.float32(np.tanh(real)) if op.kind == "TANH" else 1 / (1 + np.float32(np.exp(-real)))
+        )
+        return round_half_away(np.nan_to_num(curve * (1 / np.float32(y.scale)))) + y.zero_point
 
     look_up(program, x, y, table)
 

@@ -26,10 +26,11 @@ def _factors(op: Operator) -> list[float]:
 RULES = (shapes_broadcast, rules.quantized, symmetric_int16, bounded(_factors))
 
 
-@lowering("PRELU", "int8 int8 -> int8", rules=RULES)
+@lowering("PRELU", "int8 int8 -> int8", "uint8 uint8 -> uint8", "int16 int8 -> int16", rules=RULES)
 @lowering(
     "MUL",
     "int8 int8 -> int8",
+    "uint8 uint8 -> uint8",
     "int16 int16 -> int16",
     rules=(*RULES, rules.known_activation),
     options=("fused_activation_function",),
@@ -47,7 +48,13 @@ def lower(op: Operator, program: Program) -> None:
         return
     broadcast(
         program,
-        kernel("multiply", width=width_of(y), prelu=prelu),
+        kernel(
+            "multiply",
+            width=width_of(y),
+            b_width=width_of(b),
+            unsigned=y.dtype == "uint8",
+            prelu=prelu,
+        ),
         CYCLES,
         (a, b),
         y,

@@ -32,6 +32,7 @@ def bare_sum(op: Operator) -> str | None:
 @lowering(
     "MINIMUM MAXIMUM",
     "int8 int8 -> int8",
+    "uint8 uint8 -> uint8",
     "int16 int16 -> int16",
     "int32 int32 -> int32",
     rules=(shapes_broadcast,),
@@ -45,6 +46,8 @@ def bare_sum(op: Operator) -> str | None:
 def lower(op: Operator, program: Program) -> None:
     y = op.output
     low, high = activation_range(op.options.get("fused_activation_function", "NONE"), y)
-    code = kernel("plain", operation=getattr(plain, op.kind), width=width_of(y))
+    code = kernel(
+        "plain", operation=getattr(plain, op.kind), width=width_of(y), unsigned=y.dtype == "uint8"
+    )
     cycles = DIVISION_CYCLES if op.kind == "DIV" else CYCLES
     broadcast(program, code, cycles, op.inputs, y, low=low, high=high)

@@ -21,7 +21,7 @@ def _factors(op: Operator) -> list[float]:
 @lowering(
     "QUANTIZE",
     "int8 -> int8|uint8|int16|int32",
-    "uint8 -> int8",
+    "uint8 -> int8|uint8",
     "int16 -> int8|int16|int32",
     "int32 -> int8|int16",
     rules=(rules.same_shape, scaled, bounded(_factors)),

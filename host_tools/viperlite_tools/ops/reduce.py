@@ -43,6 +43,7 @@ RULES = (rules.not_empty, rules.constant_parameters, axes_fit, rules.quantized)
 @lowering(
     "MEAN SUM",
     "int8 int32 -> int8",
+    "uint8 int32 -> uint8",
     "int16 int32 -> int16",
     rules=(*RULES, bounded(_factors)),
     options=("keep_dims",),  # the output's own shape says the same
@@ -50,12 +51,17 @@ RULES = (rules.not_empty, rules.constant_parameters, axes_fit, rules.quantized)
 @lowering(
     "REDUCE_MAX REDUCE_MIN",
     "int8 int32 -> int8",
+    "uint8 int32 -> uint8",
+    "int16 int32 -> int16",
     rules=(*RULES, rules.same_quantization),
     options=("keep_dims",),
 )
 @lowering("REDUCE_ANY REDUCE_ALL", "bool int32 -> bool", rules=RULES, options=("keep_dims",))
 @lowering(
-    "ARG_MAX ARG_MIN", "int8 int32|int64 -> int32|int64", rules=RULES, options=("output_type",)
+    "ARG_MAX ARG_MIN",
+    "int8|uint8 int32|int64 -> int32|int64",
+    rules=RULES,
+    options=("output_type",),
 )
 def lower(op: Operator, program: Program) -> None:
     x, y, axes = op.inputs[0], op.output, axes_of(op)
@@ -80,7 +86,13 @@ def lower(op: Operator, program: Program) -> None:
     output = view(program, y, positions(y).reshape(starts.shape))
     for src, dst in walk(program, [starts, output], cycles):
         program.step(
-            kernel("reduce", operation=operation, width=width_of(x), dst_width=width_of(y)),
+            kernel(
+                "reduce",
+                operation=operation,
+                width=width_of(x),
+                dst_width=width_of(y),
+                unsigned=x.dtype == "uint8",
+            ),
             cycles=dst.cycles(cycles),
             dst=dst.address,
             **dst.loops(),

@@ -11,7 +11,7 @@ from viperlite_tools.ops.shared.views import width_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import BLOCK_BYTES, STEP_CYCLES, Program, parts, words
 
-CYCLES = {"int8": 480, "float32": 4800}
+CYCLES = {"int8": 480, "uint8": 6000, "float32": 4800}
 TABLE_LENGTH = BLOCK_BYTES // 2 // TAPS_BYTES
 
 
@@ -24,6 +24,7 @@ def one_alignment(op: Operator) -> str | None:
 @lowering(
     "RESIZE_BILINEAR",
     "int8 int32 -> int8",
+    "uint8 int32 -> uint8",
     "float32 int32 -> float32",
     rules=(rules.not_empty, rules.constant_parameters, resizes_images, one_alignment),
     options=("align_corners", "half_pixel_centers"),
@@ -40,7 +41,7 @@ def lower(op: Operator, program: Program) -> None:
     ):
         first = (batch * height + rows.start) * width + columns.start
         program.step(
-            kernel("bilinear", width=width_of(y)),
+            kernel("bilinear", width=width_of(y), floats=y.dtype != "int8"),
             cycles=len(rows) * len(columns) * cycles,
             src=program.address(x) + batch * x.nbytes // batches,
             dst=program.address(y) + first * pixel_bytes,

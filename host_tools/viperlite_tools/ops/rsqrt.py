@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from viperlite.kernels.int16.rsqrt import ROOT_BITS
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import (
     multiply_q31,
@@ -12,9 +13,11 @@ from viperlite_tools.graph.fixed_point import (
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.lookup import look_up
-from viperlite_tools.schedule.program import Program
+from viperlite_tools.ops.shared.scales import symmetric_int16
+from viperlite_tools.schedule.kernel import kernel
+from viperlite_tools.schedule.program import Program, slices
 
-ROOT_BITS = 20  # below the point, in the reciprocal root of a stored value
+INT16_CYCLES = 2500
 
 
 def _factor(op: Operator) -> float:
@@ -29,7 +32,10 @@ def sane_scales(op: Operator) -> str | None:
     return None if 2**-11 <= _factor(op) < 2**30 else f"it is {_factor(op):g}"
 
 
-@lowering("RSQRT", "int8 -> int8", rules=(rules.same_shape, rules.quantized, sane_scales))
+RULES = (rules.same_shape, rules.quantized, sane_scales)
+
+
+@lowering("RSQRT", "int8 -> int8", rules=RULES)
 def lower(op: Operator, program: Program) -> None:
     x, y = op.inputs[0], op.output
     multiplier, shift = quantize_multiplier(_factor(op))
@@ -43,6 +49,23 @@ def lower(op: Operator, program: Program) -> None:
         )
 
     look_up(program, x, y, rsqrt)
+
+
+@lowering("RSQRT", "int16 -> int16", rules=(*RULES, symmetric_int16))
+def lower_int16(op: Operator, program: Program) -> None:
+    x, y = op.inputs[0], op.output
+    multiplier, shift = quantize_multiplier(_factor(op))
+    program.overwrite(y, x)
+    for part in slices(x.size, INT16_CYCLES):
+        program.step(
+            kernel("int16.rsqrt"),
+            cycles=len(part) * INT16_CYCLES,
+            src=program.address(x) + 2 * part.start,
+            dst=program.address(y) + 2 * part.start,
+            count=len(part),
+            multiplier=multiplier,
+            shift=shift - ROOT_BITS,
+        )
 
 
 def _reciprocal_root(value: int) -> int:

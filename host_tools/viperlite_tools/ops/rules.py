@@ -9,18 +9,20 @@ from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 
 
 def quantized(op: Operator) -> str | None:
-    """8-bit and 16-bit activations have one scale, and a zero point within their type.
+    """8-bit and 16-bit activations have one scale above 0, and a zero point within their type.
 
     Fix: Convert with full integer quantisation and a representative data set.
     """
     for tensor in (*op.inputs, *op.outputs):
-        is_weights = tensor.data is not None and tensor is not op.inputs[0]
+        is_weights = op.kind in _WEIGHTED and tensor is op.input(1)
         if tensor.dtype not in ("int8", "uint8", "int16"):
             continue
         if tensor.quantization is None:
             return f"{tensor.name!r} has no scale"
-        if len(tensor.quantization.scales) > 1 and not (is_weights and op.kind in _WEIGHTED):
+        if len(tensor.quantization.scales) > 1 and not is_weights:
             return f"{tensor.name!r} has {len(tensor.quantization.scales)} scales"
+        if tensor.scale < 0 and not is_weights:
+            return f"{tensor.name!r} has the scale {tensor.scale:g}"
         if not np.iinfo(tensor.dtype).min <= tensor.zero_point <= np.iinfo(tensor.dtype).max:
             return f"{tensor.name!r} has the zero point {tensor.zero_point}"
     return None

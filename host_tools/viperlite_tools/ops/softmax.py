@@ -5,6 +5,7 @@ from viperlite_tools.graph.fixed_point import exp_of_negative, quantize_multipli
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.by_rows import by_rows
+from viperlite_tools.ops.shared.views import sign_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import Program
 
@@ -53,10 +54,13 @@ def exponentials_of(powers: np.ndarray) -> np.ndarray:
 @lowering(
     "SOFTMAX",
     "int8 -> int8|int16",
+    "uint8 -> uint8",
     rules=(rules.not_empty, rules.same_shape, rules.quantized, probabilities, within_limits),
     options=("beta",),
 )
 def lower(op: Operator, program: Program) -> None:
-    code = kernel("softmax", output_bits=np.iinfo(op.output.dtype).bits)
+    code = kernel(
+        "softmax", output_bits=np.iinfo(op.output.dtype).bits, sign=sign_of(op.inputs[0])
+    )
     cycles = 1500 + 270 * op.inputs[0].shape[-1]
     by_rows(op, program, code, cycles, exponentials=exponentials_of(powers_of(op)))

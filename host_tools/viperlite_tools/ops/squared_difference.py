@@ -5,26 +5,27 @@ from viperlite_tools.graph.fixed_point import quantize_multiplier, rescale
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.broadcasting import broadcast, shapes_broadcast
-from viperlite_tools.ops.shared.scales import bounded
+from viperlite_tools.ops.shared.scales import bounded, symmetric_int16
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import Program
 
 CYCLES = 290
-FINE_BITS = 7  # TFLM moves each input up by these first
+INT16_CYCLES = 650
+FINE_BITS = 7  # TFLM moves each int8 input up by these first
 
 
 def _factors(op: Operator) -> list[float]:
     """From each input to the common scale, and from its square to the output."""
     a, b = (x.scale for x in op.inputs)
     common = 2 * max(a, b)
-    return [a / common, b / common, common * common / (4**FINE_BITS * op.output.scale)]
+    fine_bits = FINE_BITS * (op.output.dtype == "int8")
+    return [a / common, b / common, common * common / (4**fine_bits * op.output.scale)]
 
 
-@lowering(
-    "SQUARED_DIFFERENCE",
-    "int8 int8 -> int8",
-    rules=(shapes_broadcast, rules.quantized, bounded(_factors)),
-)
+RULES = (shapes_broadcast, rules.quantized, bounded(_factors))
+
+
+@lowering("SQUARED_DIFFERENCE", "int8 int8 -> int8", rules=RULES)
 def lower(op: Operator, program: Program) -> None:
     *scalings, (multiplier, shift) = map(quantize_multiplier, _factors(op))
     stored = np.arange(256).astype(np.int8).astype(np.int64)
@@ -44,3 +45,12 @@ def lower(op: Operator, program: Program) -> None:
         shift=shift,
         zero_point=op.output.zero_point,
     )
+
+
+@lowering("SQUARED_DIFFERENCE", "int16 int16 -> int16", rules=(*RULES, symmetric_int16))
+def lower_int16(op: Operator, program: Program) -> None:
+    fields = {}
+    for prefix, factor in zip(("a_", "b_", ""), _factors(op), strict=True):
+        fields[f"{prefix}multiplier"], fields[f"{prefix}shift"] = quantize_multiplier(factor)
+    code = kernel("int16.squared_difference")
+    broadcast(program, code, INT16_CYCLES, op.inputs, op.output, **fields)

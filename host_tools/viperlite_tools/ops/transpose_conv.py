@@ -15,6 +15,7 @@ from viperlite_tools.graph.limits import MAX_TENSOR_BYTES
 from viperlite_tools.ops import conv_2d, rules
 from viperlite_tools.ops.registry import Rule, lowering
 from viperlite_tools.ops.shared import matrix, requantization, windows
+from viperlite_tools.ops.shared.filter_kinds import filters_of
 from viperlite_tools.ops.shared.gathering import gather
 from viperlite_tools.ops.shared.views import positions
 from viperlite_tools.schedule.program import Program
@@ -67,16 +68,17 @@ SHAPE_RULES = (
     *_about(mirrored, windows.window_fits),
     *_about(as_convolution, conv_2d.filters_match, rules.bias_per_filter),
 )
-INT8_RULES = (
-    *_about(as_convolution, conv_2d.short_filters, *conv_2d.INT8_RULES),
-    moderate_strides,
-)
+
+
+def rules_for(*checks: Rule) -> list[Rule]:
+    """Those of a quantised layer, given the convolution's for its type."""
+    return [*_about(as_convolution, *checks), moderate_strides]
 
 
 @lowering(
     "TRANSPOSE_CONV",
     "int32 int8 int8 int32? -> int8",
-    rules=(*SHAPE_RULES, *INT8_RULES),
+    rules=(*SHAPE_RULES, *rules_for(conv_2d.short_filters, *conv_2d.INT8_RULES)),
     options=(*windows.WINDOW_OPTIONS, *requantization.WEIGHTED_OPTIONS),
 )
 def lower(op: Operator, program: Program) -> None:
@@ -87,23 +89,18 @@ def lower(op: Operator, program: Program) -> None:
     count, height, width, depth = weights.shape
 
     ends = (rows.taps * block[0] - height, columns.taps * block[1] - width)
-    weights = np.pad(weights, ((0, 0), (0, ends[0]), (0, ends[1]), (0, 0)))
+    margins = ((0, 0), (0, ends[0]), (0, ends[1]), (0, 0))
+    weights = np.pad(weights, margins, constant_values=op.inputs[1].zero_point)
     weights = weights.reshape(count, rows.taps, block[0], columns.taps, block[1], depth)
     weights = weights[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
     places = block[0] * block[1]
-    scaling = requantization.Requantization.of(
-        np.tile(requantization.channel_scales(op), places),
-        y,
-        op.options["fused_activation_function"],
-    )
-    bias = np.tile(requantization.bias_of(op), places)
-    filters = requantization.Filters.of(
-        weights.reshape(places * count, -1), bias, x.zero_point, scaling
-    )
+    filters = filters_of(op, weights.reshape(places * count, -1))
 
     batches = x.shape[0]
     blocks = Tensor("blocks", (batches, rows.outputs, columns.outputs, *block, count), y.dtype)
-    window = windows.Window(rows, columns, depth, places * count, batches)
+    window = windows.Window(
+        rows, columns, depth * filters.width, places * count * filters.width, batches
+    )
     matrix.multiply(program, filters, window, x, blocks)
 
     image = positions(blocks).swapaxes(2, 3).reshape(batches, rows.outputs * block[0], -1, count)

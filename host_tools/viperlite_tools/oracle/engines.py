@@ -38,15 +38,30 @@ _TFLM_TYPES = {
     "GATHER": ("float32", "int8"),
     "SELECT_V2": ("float32", "int8", "int16"),
 }
+_NOT_FOR_INT16 = ("REDUCE_MAX", "REDUCE_MIN", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "MIRROR_PAD")
 
 
 def is_beyond_tflm(op: Operator) -> bool:
     """Whether the NumPy reference must stand in for a builtin operator."""
-    if op.kind == "STRIDED_SLICE":
-        return len(op.inputs[0].shape) > 4
+    if op.kind == "STRIDED_SLICE" and len(op.inputs[0].shape) > 4:
+        return True
+    if _lacks_the_types(op):
+        return has_reference(op)
     if op.kind not in _TFLM_TYPES or not has_reference(op):
         return False
     return op.output.dtype not in _TFLM_TYPES[op.kind] or op.inputs[-1].dtype == "int64"
+
+
+def _lacks_the_types(op: Operator) -> bool:
+    types = [tensor.dtype for tensor in op.inputs]
+    if "uint8" in types:  # it only converts those, and passes them on
+        converts = op.kind in ("QUANTIZE", "DEQUANTIZE") and op.output.dtype != "uint8"
+        return not converts and op.kind != "RESHAPE" and op.custom_options is None
+    if op.kind == "FULLY_CONNECTED":  # it takes negative scales only among several
+        return any(
+            x.scale < 0 and len(x.quantization.scales) == 1 for x in op.inputs if x.quantization
+        )
+    return "int16" in types and op.kind in _NOT_FOR_INT16
 
 
 def available() -> bool:

@@ -13,11 +13,21 @@ def repair(op: Operator) -> list[Operator]:
     """The operators that TFLM should run in place of `op`. Most often that is `op` itself."""
     if op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and op.omitted == (2,):
         return [replace(op, omitted=())]  # a bias of -1 can crash it, but two inputs do not
+    if op.kind in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") and op.output.dtype == "int16":
+        return [_as_int64(op, op.input(2 + (op.kind == "TRANSPOSE_CONV")))]
     if op.kind == "SPACE_TO_BATCH_ND" and op.inputs[2].data is not None:
         return _pad_first(op)
     if op.kind == "CONCATENATION" and len(op.inputs) > _MOST_JOINED:
         return _join_in_parts(op)
     return [op]
+
+
+def _as_int64(op: Operator, bias: Tensor | None) -> Operator:
+    """TFLM reads these layers' biases as int64, even if they are not."""
+    if not bias or bias.dtype == "int64":
+        return op
+    longer = replace(bias, dtype="int64", data=bias.values.astype(np.int64))
+    return replace(op, inputs=[*op.inputs[:-1], longer])
 
 
 def _join_in_parts(op: Operator) -> list[Operator]:

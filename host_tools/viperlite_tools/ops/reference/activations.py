@@ -23,6 +23,7 @@ from viperlite_tools.ops.reference.arithmetic import (
     split_multiplier,
     stored,
     wide,
+    wrapped,
 )
 
 _FLOAT_ONLY = {"NEG": np.negative, "EXP": np.exp, "LOG": np.log, "SQRT": np.sqrt}
@@ -79,6 +80,8 @@ def relu(op: Operator, x: np.ndarray) -> np.ndarray:
 
 @reference("RELU6 RELU_N1_TO_1")
 def bounded_relu(op: Operator, x: np.ndarray) -> np.ndarray:
+    if x.dtype == "uint8":
+        return limited(op.output, _rescaled(op, centred(op.inputs[0], x)), op.kind)
     return limited(op.inputs[0], x, op.kind)
 
 
@@ -128,7 +131,8 @@ def rsqrt(op: Operator, x: np.ndarray) -> np.ndarray:
     fixed, exponent = curves.inverse_square_root(np.maximum(steps, 1))
     root = multiply(1, fixed, exponent + 20)
     fixed, exponent = split_multiplier(1 / (math.sqrt(op.inputs[0].scale) * op.output.scale))
-    return np.where(steps > 0, stored(op.output, multiply(root, fixed, exponent - 20)), 127)
+    y = stored(op.output, multiply(root, fixed, exponent - 20))
+    return np.where(steps > 0, y, np.iinfo(x.dtype).max)
 
 
 @reference("LOGISTIC TANH")
@@ -136,6 +140,10 @@ def sigmoid(op: Operator, x: np.ndarray) -> np.ndarray:
     is_tanh, scale = op.kind == "TANH", op.inputs[0].scale
     if x.dtype == "float32":
         return np.tanh(x) if is_tanh else curves.logistic_float(x)
+    if x.dtype == "uint8":
+        real = (np.float32(scale) * centred(op.inputs[0], x).astype(np.float32)).astype(np.float64)
+        y = np.float32(np.tanh(real)) if is_tanh else 1 / (1 + np.float32(np.exp(-real)))
+        return stored(op.output, rounded(y * (1 / np.float32(op.output.scale))))
     if x.dtype == "int16":
         curve = curves.tanh_int16 if is_tanh else curves.logistic_int16
         return curve(x, *_int16_multiplier(scale, (-12, -11) if is_tanh else (-12,)))
@@ -161,6 +169,8 @@ def softmax(op: Operator, x: np.ndarray) -> np.ndarray:
         powers = np.exp((x - x.max(-1, keepdims=True)) * np.float32(beta))
         return powers / ordered_sum(powers)[..., None]
     below = wide(x) - x.max(-1, keepdims=True)
+    if x.dtype == "int16":
+        return _softmax_int16(scaled(below, op.inputs[0].scale * beta / (10 / 65535)))
     fixed, exponent = split_multiplier(min(beta * op.inputs[0].scale * 2**26, INT32_MAX))
     powers = curves.exponential(multiply(below, fixed, exponent), 5)
     powers *= below >= -_radius(5, exponent)
@@ -169,6 +179,16 @@ def softmax(op: Operator, x: np.ndarray) -> np.ndarray:
     share = curves.reciprocal_of_one_plus((total << 32 - length) - 2**31)
     bits = np.iinfo(op.output.dtype).bits
     return stored(op.output, shift_right(high_multiply(share, powers), length - 20 + 31 - bits))
+
+
+def _softmax_int16(below: np.ndarray) -> np.ndarray:
+    """`below` is in 65,535ths of 10."""
+    powers = curves.tabulated_int16(np.exp, -10, 0, wrapped(below + 32767, "int32"))
+    total = powers.sum(-1, keepdims=True)
+    length = bit_length(total)
+    fraction = shift_right(total << 31 - length, 14) - 2**16 - 2**15
+    share = curves.tabulated_int16(lambda x: 1 / (1 + x), 0, 1, fraction)
+    return saturated(shift_right(powers * share, length - 1), "int16")
 
 
 @reference("LOG_SOFTMAX")

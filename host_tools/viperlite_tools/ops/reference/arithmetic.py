@@ -78,6 +78,13 @@ def scaled(x: ArrayLike, real: ArrayLike) -> np.ndarray:
     return multiply(x, *split_multiplier(real))
 
 
+def long_scaled(x: ArrayLike, real: ArrayLike) -> np.ndarray:
+    """MultiplyByQuantizedMultiplier for an int64, which has 15 bits of the fraction."""
+    fixed, exponent = split_multiplier(real)
+    short = np.minimum(shift_right(fixed, 16), 2**15 - 1)
+    return wrapped(wide(x) * short + (1 << 14 - exponent) >> 15 - exponent, "int32")
+
+
 def centred(tensor: Tensor, x: np.ndarray) -> np.ndarray:
     """Integers less their zero point. Floats stay as they are."""
     return x if tensor.dtype == "float32" else wide(x) - tensor.zero_point

@@ -4,7 +4,14 @@ import numpy as np
 
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops.reference import reference
-from viperlite_tools.ops.reference.arithmetic import centred, quotient, scaled, stored, wide
+from viperlite_tools.ops.reference.arithmetic import (
+    centred,
+    long_scaled,
+    quotient,
+    scaled,
+    stored,
+    wide,
+)
 
 
 @reference("BATCH_MATMUL")
@@ -16,7 +23,8 @@ def batch_matmul(op: Operator, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype == "float32":
         return total
     step = float(np.float32(first.scale * second.scale))
-    return stored(op.output, scaled(total, step / op.output.scale))
+    rescaled = long_scaled if op.output.dtype == "int16" else scaled
+    return stored(op.output, rescaled(total, step / op.output.scale))
 
 
 @reference("RESIZE_BILINEAR")
@@ -29,7 +37,9 @@ def resize_bilinear(op: Operator, x: np.ndarray, size: np.ndarray) -> np.ndarray
             for row, down in rows
         )
     )
-    return total if x.dtype == "float32" else quotient(total + np.sign(total) * 2**19, 2**20)
+    if x.dtype == "int8":
+        return quotient(total + np.sign(total) * 2**19, 2**20)
+    return total + np.float32(0.5) if x.dtype == "uint8" else total
 
 
 def _neighbours(op: Operator, old: int, new: int) -> list[tuple[np.ndarray, np.ndarray]]:

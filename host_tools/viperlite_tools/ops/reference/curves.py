@@ -4,6 +4,7 @@ Qn is a 32-bit number with n bits between its sign and its point.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from viperlite_tools.ops.reference.arithmetic import (
     bit_length,
     high_multiply,
     rounded,
+    saturated,
     shift_left,
     shift_right,
     wide,
@@ -127,3 +129,19 @@ def tanh_int16(x: np.ndarray, multiplier: int = 3, shift: int = 0) -> np.ndarray
 
 def logistic_float(x: np.ndarray) -> np.ndarray:
     return np.where(x < -9, np.exp(x), 1 / (1 + np.exp(-x)))
+
+
+def tabulated_int16(
+    function: Callable[[np.ndarray], np.ndarray], first: int, last: int, x: np.ndarray
+) -> np.ndarray:
+    """LUTPopulate and LUTLookup, for results in Q15. x spans `first` to `last` as an int16."""
+    step = (last - first) / 512
+    start, middle, end = (
+        np.float32(function(first + (np.arange(513) + part) * step)) * 32768
+        for part in (0, 0.5, 1)
+    )
+    error = rounded((end + np.float32(rounded(start))) / 2) - rounded(middle)
+    error[-1] = 0
+    table = saturated(rounded(start) - rounded(error / 2), "int16")
+    index, offset = np.divmod(saturated(x, "int16") + 32768, 128)
+    return table[index] + ((table[index + 1] - table[index]) * offset + 64 >> 7)

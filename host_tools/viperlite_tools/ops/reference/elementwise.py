@@ -43,7 +43,7 @@ def add(op: Operator, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     combine = np.add if op.kind == "ADD" else np.subtract
     if a.dtype in _UNSCALED:
         return activated(op, combine(a, b))
-    a, b, step = _on_one_scale(op, a, b, 20 if a.dtype == "int8" else 15)
+    a, b, step = _on_one_scale(op, a, b, 15 if a.dtype == "int16" else 20)
     return activated(op, stored(op.output, scaled(combine(a, b), step / op.output.scale)))
 
 
@@ -77,7 +77,7 @@ def prelu(op: Operator, x: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def squared_difference(op: Operator, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype == "float32":
         return np.square(a - b)
-    a, b, step = _on_one_scale(op, a, b, 7)
+    a, b, step = _on_one_scale(op, a, b, 7 if a.dtype == "int8" else 0)
     return stored(op.output, scaled(np.square(a - b), step * step / op.output.scale))
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from viperlite_tools.errors import DataError
-from viperlite_tools.graph import Operator
+from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.ops.reference import reference
-from viperlite_tools.ops.reference.arithmetic import rounded
+from viperlite_tools.ops.reference.arithmetic import rounded, stored
 
 
 @reference("RESHAPE SQUEEZE EXPAND_DIMS")
@@ -17,7 +17,17 @@ def reshape(op: Operator, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
 
 @reference("CONCATENATION PACK")
 def join(op: Operator, *parts: np.ndarray) -> np.ndarray:
-    return (np.stack if op.kind == "PACK" else np.concatenate)(parts, op.options["axis"])
+    if op.kind == "PACK":
+        return np.stack(parts, op.options["axis"])
+    alike = [_on_scale_of(op.output, *each) for each in zip(op.inputs, parts, strict=True)]
+    return np.concatenate(alike, op.options["axis"])
+
+
+def _on_scale_of(output: Tensor, tensor: Tensor, x: np.ndarray) -> np.ndarray:
+    if (tensor.scale, tensor.zero_point) == (output.scale, output.zero_point):
+        return x
+    scale = np.float32(tensor.scale) * (1 / np.float32(output.scale))
+    return stored(output, rounded(x * scale + np.float32(-tensor.zero_point) * scale))
 
 
 @reference("UNPACK")
@@ -94,7 +104,7 @@ def pad(op: Operator, x: np.ndarray, margins: np.ndarray, *value: np.ndarray) ->
 
 
 def _zero(op: Operator) -> int:
-    return op.output.zero_point if op.output.dtype == "int8" else 0
+    return op.output.zero_point if op.output.dtype in ("int8", "uint8") else 0
 
 
 @reference("MIRROR_PAD")

@@ -12,7 +12,9 @@ from viperlite_tools.ops.reference.arithmetic import (
     activated,
     add_products,
     centred,
+    long_scaled,
     quotient,
+    rounded,
     scaled,
     stored,
 )
@@ -47,8 +49,20 @@ def _finish(op: Operator, x: Tensor, sums: np.ndarray, bias: np.ndarray | None) 
         sums = sums + bias.ravel()
     if quantization := x.dtype != "float32" and op.inputs[1].quantization:
         factors = x.scale * np.array(quantization.scales) / op.output.scale
-        sums = stored(op.output, scaled(sums, factors))
+        if x.dtype == "uint8" and op.kind == "FULLY_CONNECTED":
+            sums = rounded(sums * factors)
+        elif x.dtype == "int16" and _has_int64_sums(op, bias):
+            sums = long_scaled(sums, factors)
+        else:
+            sums = scaled(sums, factors)
+        sums = stored(op.output, sums)
     return activated(op, sums)
+
+
+def _has_int64_sums(op: Operator, bias: np.ndarray | None) -> bool:
+    if op.kind in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
+        return True
+    return op.options["quantized_bias_type"] != "INT32" if bias is None else bias.dtype == "int64"
 
 
 @reference("FULLY_CONNECTED")
@@ -56,6 +70,7 @@ def fully_connected(
     op: Operator, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
     rows = centred(op.inputs[0], x).reshape(-1, weights.shape[1])
+    weights = centred(op.inputs[1], weights)
     return _finish(op, op.inputs[0], add_products(0, rows, weights), bias)
 
 
@@ -63,7 +78,7 @@ def fully_connected(
 def conv_2d(
     op: Operator, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
-    x = centred(op.inputs[0], x)
+    x, weights = map(centred, op.inputs, (x, weights))
     sums = np.zeros(op.output.shape, x.dtype)
     for tap, pixels, places in _taps(op, weights.shape[1:3], op.inputs[0], op.output):
         sums[places] = add_products(sums[places], x[pixels], weights[tap])
@@ -75,6 +90,7 @@ def depthwise_conv_2d(
     op: Operator, x: np.ndarray, weights: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
     x = centred(op.inputs[0], x).repeat(op.options["depth_multiplier"], 3)
+    weights = centred(op.inputs[1], weights)
     sums = np.zeros(op.output.shape, x.dtype)
     for tap, pixels, places in _taps(op, weights.shape[1:3], op.inputs[0], op.output):
         sums[places] += x[pixels] * weights[tap]
@@ -85,7 +101,7 @@ def depthwise_conv_2d(
 def transpose_conv(
     op: Operator, _: np.ndarray, weights: np.ndarray, x: np.ndarray, bias: np.ndarray | None = None
 ) -> np.ndarray:
-    x = centred(op.inputs[2], x)
+    weights, x = map(centred, op.inputs[1:], (weights, x))
     sums = np.zeros(op.output.shape, x.dtype)
     # TFLM goes through the input in order, so an output gets its last tap first.
     for tap, pixels, places in [*_taps(op, weights.shape[1:3], op.output, op.inputs[2])][::-1]:

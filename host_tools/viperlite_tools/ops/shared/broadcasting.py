@@ -8,7 +8,7 @@ import numpy as np
 
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.ops.shared.lookup import look_up
-from viperlite_tools.ops.shared.views import positions, squeezed, view, walk
+from viperlite_tools.ops.shared.views import positions, squeezed, view, walk, width_of
 from viperlite_tools.schedule.kernel import Kernel
 from viperlite_tools.schedule.program import BLOCK_BYTES, Address, Constant, Field, Program
 
@@ -63,11 +63,11 @@ def broadcast(
 def look_up_with_scalar(
     program: Program, op: Operator, function: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> bool:
-    """Lower an int8 operator to a table, if an operand is one constant. Says whether it did."""
+    """Lower an 8-bit operator to a table, if an operand is one constant. Says whether it did."""
     (a, b), y = op.inputs, op.output
-    if y.dtype == "int8" and b.data is not None and b.size == 1 and a.data is None:
+    if width_of(y) == 1 and b.data is not None and b.size == 1 and a.data is None:
         look_up(program, a, y, lambda values: function(values, b.values.ravel().astype(np.int64)))
-    elif y.dtype == "int8" and a.data is not None and a.size == 1 and b.data is None:
+    elif width_of(y) == 1 and a.data is not None and a.size == 1 and b.data is None:
         look_up(program, b, y, lambda values: function(a.values.ravel().astype(np.int64), values))
     else:
         return False

@@ -12,13 +12,18 @@ CYCLES = 28
 
 
 def look_up(
-    program: Program, x: Tensor, y: Tensor, function: Callable[[np.ndarray], np.ndarray]
+    program: Program,
+    x: Tensor,
+    y: Tensor,
+    function: Callable[[np.ndarray], np.ndarray],
+    in_place: bool = True,
 ) -> None:
     """y = function(x), saturated. The function is given every stored value of x, as int64."""
     stored = np.arange(256, dtype=np.uint8).view(x.dtype).astype(np.int64)
     limits = np.iinfo(y.dtype)
     table = np.clip(function(stored), limits.min, limits.max).astype(y.dtype)
-    program.overwrite(y, x)
+    if in_place:
+        program.overwrite(y, x)
     for part in slices(x.size, CYCLES):
         program.step(
             kernel("lookup"),

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from viperlite.kernels.requantization import LOWEST, NARROW_BITS
+from viperlite.kernels.elements import INT8, width_of
+from viperlite.kernels.requantization import LOWEST, NARROW_BITS, channel_bytes
+from viperlite.kernels.tuning import Tuning
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.graph.fixed_point import activation_range, quantize_multiplier, rescale
 from viperlite_tools.schedule.program import words
@@ -42,16 +44,23 @@ class Filters:
     """A layer's weights, and what takes each filter's sum to its output."""
 
     weights: np.ndarray  # a row for each filter
-    bias: np.ndarray  # with the input's zero point taken out
+    bias: np.ndarray  # with the input's zero point taken out, as the inner loops see that
     scaling: Requantization
     input_zero_point: int
-    wide: bool
+    wide: int  # or ROUNDED_ONCE
+    kind: int = INT8
+    weight_zero_point: int = 0  # which `weights` are without, and the inner loops get them with
 
     @classmethod
     def of(
         cls, weights: np.ndarray, bias: np.ndarray, input_zero_point: int, scaling: Requantization
     ) -> Filters:
+        # A negative scale needs the wide path, unless the channel's weights can be negated.
         weights = weights.astype(np.int64)
+        flips = (scaling.multipliers > -(2**31)) & (scaling.multipliers < 0)
+        signs = np.where(flips & (weights.min(1) > -128), -1, 1)
+        weights, bias = weights * signs[:, None], bias * signs
+        scaling = replace(scaling, multipliers=scaling.multipliers * signs)
         # sum(w * (x - zero)) is sum(w * x) - zero * sum(w), and the last term is known now.
         bias = bias - input_zero_point * weights.sum(1)
         reach = 128 * np.abs(weights).sum(1)
@@ -70,13 +79,37 @@ class Filters:
             )
             scaling = replace(scaling, multipliers=multipliers, shifts=shifts)
             is_large &= ~dead
-        wide = bool((is_large | (scaling.shifts >= 0)).any())
+        wide = bool((is_large | (scaling.shifts >= 0) | (scaling.multipliers < 0)).any())
         return cls(weights, bias, scaling, input_zero_point, wide)
 
     @property
     def rectified(self) -> bool:
         whole_range = {"zero_point": LOWEST, "low": LOWEST, "high": 127}
         return self.scaling.fields() == whole_range and not self.wide
+
+    @property
+    def width(self) -> int:
+        """The bytes in an activation, and so the planes that the inner loops take it in."""
+        return width_of(self.kind)
+
+    @property
+    def sums_each(self) -> int:
+        """For an output: a second is for the high plane, or for the weights' zero point."""
+        return 1 if self.kind == INT8 else 2
+
+    @property
+    def channel_bytes(self) -> int:
+        return channel_bytes(self.kind)
+
+    def groups(self) -> np.ndarray:
+        """The weights as [filter][group][4], in the order that the inputs are widened to."""
+        count, depth = self.weights.shape
+        groups = np.pad(self.weights, ((0, 0), (0, -depth % 4))).reshape(count, -1, 4)
+        return groups[..., [0, 2, 1, 3]] if self.width == 2 else groups
+
+    def stored_zero(self, tuning: Tuning) -> int:
+        """The byte that the inner loops have for a weight of 0."""
+        return self.weight_zero_point + 128 * tuning.paired & 0xFF
 
     def channels(self, excess: np.ndarray | int = 0) -> np.ndarray:
         """`excess` is what the kernel's sums have beyond the products of weights and inputs."""
@@ -89,12 +122,6 @@ def channel_scales(op: Operator) -> np.ndarray:
     assert weights.quantization
     products = np.array(weights.quantization.scales) * x.scale
     return np.broadcast_to(products / op.output.scale, op.output.shape[-1:])
-
-
-def requantization_of(op: Operator) -> Requantization:
-    return Requantization.of(
-        channel_scales(op), op.output, op.options["fused_activation_function"]
-    )
 
 
 def bias_of(op: Operator) -> np.ndarray:
@@ -123,5 +150,5 @@ def sane_scales(op: Operator) -> str | None:
 
     Fix: Quantise with a representative data set that gives this layer outputs other than zero.
     """
-    largest = channel_scales(op).max()
+    largest = np.abs(channel_scales(op)).max()
     return None if largest < 2**30 else f"it is {largest:g}"

@@ -58,6 +58,11 @@ class View:
         return self.size * (each + ROW_CYCLES / self.shape[-1])
 
 
+def sign_of(tensor: Tensor) -> int:
+    """The bit that is an integer's sign, or 0 for an unsigned type."""
+    return -np.iinfo(tensor.dtype).min
+
+
 def width_of(tensor: Tensor) -> int:
     return np.dtype(tensor.dtype).itemsize
 
