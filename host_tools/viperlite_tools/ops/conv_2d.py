@@ -4,6 +4,7 @@ from viperlite_tools.graph import Operator
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared import matrix, requantization, windows
+from viperlite_tools.ops.shared.filter_kinds import filters_of
 from viperlite_tools.schedule.program import Program
 
 MAX_DEPTH = 32768  # the portable loops keep a sum in 30 bits
@@ -53,7 +54,4 @@ def lower(op: Operator, program: Program) -> None:
 
 def convolve(op: Operator, program: Program, weights: np.ndarray, window: windows.Window) -> None:
     """Lower any layer whose weights can be written as one row for each output channel."""
-    x = op.inputs[0]
-    bias, scaling = requantization.bias_of(op), requantization.requantization_of(op)
-    filters = requantization.Filters.of(weights, bias, x.zero_point, scaling)
-    matrix.multiply(program, filters, window, x, op.output)
+    matrix.multiply(program, filters_of(op, weights), window, op.inputs[0], op.output)

@@ -1,17 +1,13 @@
 import numpy as np
 
 from viperlite.kernels.depthwise import IN_FOURS, IN_FOURS_OF_NINE, ONE_BY_ONE
-from viperlite.kernels.requantization import CHANNEL_BYTES
+from viperlite.kernels.elements import INT8
 from viperlite.kernels.tuning import Tuning
 from viperlite_tools.graph import Operator
 from viperlite_tools.ops.conv_2d import INT8_RULES, SHAPE_RULES, convolve, short_filters
 from viperlite_tools.ops.registry import lowering
-from viperlite_tools.ops.shared.requantization import (
-    WEIGHTED_OPTIONS,
-    Filters,
-    bias_of,
-    requantization_of,
-)
+from viperlite_tools.ops.shared.filter_kinds import INPUT_OFFSET, filters_of
+from viperlite_tools.ops.shared.requantization import WEIGHTED_OPTIONS, Filters
 from viperlite_tools.ops.shared.windows import WINDOW_OPTIONS, window_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import BLOCK_BYTES, Program, parts
@@ -44,14 +40,17 @@ def lower(op: Operator, program: Program) -> None:
         return
 
     count, multiplier, costs = y.shape[3], op.options["depth_multiplier"], program.costs
-    filters = Filters.of(weights.T, bias_of(op), x.zero_point, requantization_of(op))
+    filters = filters_of(op, weights.T)
     way = ONE_BY_ONE
     if multiplier == 1 and count % 4 == 0:
         way = IN_FOURS_OF_NINE if window.taps == 9 else IN_FOURS
-    code = kernel("depthwise", way=way, rectified=filters.rectified, wide=filters.wide)
-    stored, channels = _packed(filters.weights, way, program.tuning), filters.channels()
+    code = kernel(
+        "depthwise", way=way, rectified=filters.rectified, wide=filters.wide, kind=filters.kind
+    )
+    stored = _packed(filters, way, program.tuning)
+    channels = filters.channels(INPUT_OFFSET * (filters.kind != INT8) * filters.weights.sum(1))
 
-    filter_bytes = stored.nbytes // count + CHANNEL_BYTES + 1
+    filter_bytes = stored.nbytes // count + filters.channel_bytes + filters.width
     tiles = list(parts(count, BLOCK_BYTES // filter_bytes, 4 * multiplier))
     if len(tiles) == 1:
         program.overwrite(y, x, window.lead())
@@ -63,19 +62,23 @@ def lower(op: Operator, program: Program) -> None:
         constants = {
             "weights": program.constant(stored[part]),
             "channels": program.constant(channels[part]),
-            "padding": program.constant(np.full(len(tile) // multiplier, x.zero_point, np.int8)),
+            "padding": program.constant(np.full(len(tile) // multiplier, x.zero_point, x.dtype)),
             "offsets": program.constant(window.tap_offsets()),
         }
-        cost = len(tile) * (window.taps * product + costs.row_output) + 2 * costs.tap
+        cost = (
+            len(tile) * (window.taps * product + costs.row_output * filters.width) + 2 * costs.tap
+        )
         for batch in range(window.batches):
             for pixels in program.tuned_slices(window.pixels, cost):
                 program.tuned_step(
                     code,
                     len(pixels) * cost,
-                    src=program.address(x) + batch * window.image_bytes + tile.start // multiplier,
+                    src=program.address(x)
+                    + batch * window.image_bytes
+                    + tile.start // multiplier * filters.width,
                     dst=program.address(y)
                     + window.output_offset(batch, pixels.start)
-                    + tile.start,
+                    + tile.start * filters.width,
                     sources=sources,
                     sums=sums,
                     filters=len(tile),
@@ -86,10 +89,11 @@ def lower(op: Operator, program: Program) -> None:
                 )
 
 
-def _packed(weights: np.ndarray, way: int, tuning: Tuning) -> np.ndarray:
+def _packed(filters: Filters, way: int, tuning: Tuning) -> np.ndarray:
     """As many rows as there are filters, although in fours those share their bytes out by tap."""
-    if way == IN_FOURS_OF_NINE and tuning.halfword_taps:
+    weights, is_int8 = filters.weights, filters.kind == INT8
+    if is_int8 and way == IN_FOURS_OF_NINE and tuning.halfword_taps:
         return weights.astype("<i2")
     if way != ONE_BY_ONE:
         weights = weights.reshape(-1, 4, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-    return weights.astype(np.int8)
+    return weights.astype("i1" if is_int8 else "<i2")

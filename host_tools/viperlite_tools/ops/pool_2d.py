@@ -2,6 +2,7 @@ from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import activation_range
 from viperlite_tools.ops import rules
 from viperlite_tools.ops.registry import lowering
+from viperlite_tools.ops.shared.views import sign_of, width_of
 from viperlite_tools.ops.shared.windows import WINDOW_OPTIONS, images, window_fits, window_of
 from viperlite_tools.schedule.kernel import kernel
 from viperlite_tools.schedule.program import STEP_CYCLES, Program, parts, slices
@@ -19,6 +20,8 @@ SHAPE_RULES = (rules.not_empty, images, window_fits, same_channels, rules.known_
 @lowering(
     "AVERAGE_POOL_2D MAX_POOL_2D",
     "int8 -> int8",
+    "uint8 -> uint8",
+    "int16 -> int16",
     rules=(*SHAPE_RULES, rules.quantized, rules.same_quantization),
     options=WINDOW_OPTIONS,
 )
@@ -34,12 +37,14 @@ def lower(op: Operator, program: Program) -> None:
         for pixels in slices(window.pixels, output_cycles * x.shape[3]):
             for channels in parts(x.shape[3], STEP_CYCLES // output_cycles):
                 program.step(
-                    kernel("pool", average=average),
+                    kernel("pool", average=average, width=width_of(x), sign=sign_of(x)),
                     cycles=len(pixels) * (len(channels) * output_cycles + 250),
-                    src=program.address(x) + batch * window.image_bytes + channels.start,
+                    src=program.address(x)
+                    + batch * window.image_bytes
+                    + channels.start * width_of(x),
                     dst=program.address(y)
                     + window.output_offset(batch, pixels.start)
-                    + channels.start,
+                    + channels.start * width_of(x),
                     channels=len(channels),
                     low=low,
                     high=high,

@@ -1,10 +1,9 @@
-"""int8 matrix products: what convolutions and dense layers both come down to."""
+"""Quantised matrix products: what convolutions and dense layers both come down to."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from viperlite.kernels.requantization import CHANNEL_BYTES
 from viperlite.kernels.tuning import Tuning
 from viperlite_tools.graph import Tensor
 from viperlite_tools.ops.shared.requantization import Filters
@@ -20,16 +19,18 @@ DENSE_DEPTH = 1024  # a longer vector is taken in parts
 
 def packed(filters: Filters, tuning: Tuning) -> tuple[np.ndarray, np.ndarray]:
     """The weights as a chip's loops take them, [filter][group][4], and the channels for that."""
-    count, depth = filters.weights.shape
-    groups = np.pad(filters.weights, ((0, 0), (0, -depth % 4))).reshape(count, -1, 4)
-    stored = (groups[..., [2, 3, 0, 1]] + 128 if tuning.paired else groups).astype(np.uint8)
-    return stored, filters.channels(groups.sum(1) @ tuning.input_offsets)
+    groups = filters.groups()
+    stored = (groups[..., [2, 3, 0, 1]] if tuning.paired else groups) + filters.stored_zero(tuning)
+    excess = (
+        groups.sum(1) @ tuning.input_offsets * (1 + 256 if filters.width == 2 else 1)
+    )  # by plane
+    return stored.astype(np.uint8), filters.channels(excess)
 
 
 def multiply(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:
     """y = each window of x times the filters."""
     rows, columns = window.rows, window.columns
-    program.count_macs(y.size * window.taps * window.pixel_bytes)
+    program.count_macs(y.size * filters.weights.shape[1])
     whole_input = all(
         axis.taps == axis.length == axis.reach and not axis.before for axis in (rows, columns)
     )
@@ -50,22 +51,23 @@ def dense(
     On two cores, each takes half of the filters of every step.
     """
     costs, (stored, channels) = program.costs, packed(filters, program.tuning)
-    count, groups, _ = stored.shape
+    (count, groups, _), planes = stored.shape, filters.width
     widened = program.tuning.paired and stored.size <= SMALL_LAYER
-    code = kernel("dense", widened=widened, wide=filters.wide)
+    code = kernel("dense", widened=widened, wide=filters.wide, kind=filters.kind)
     depths = list(parts(groups, DENSE_DEPTH // 4))
-    if tied and groups > 1 and count * (4 * groups + CHANNEL_BYTES) > BLOCK_BYTES:
+    if tied and groups > 1 and count * (4 * groups + filters.channel_bytes) > BLOCK_BYTES:
         # Each layer has scales of its own. With one group beside them, the rest is stored once.
         depths = [*parts(groups - 1, DENSE_DEPTH // 4), range(groups - 1, groups)]
     keeps_sums = len(depths) > 1 or dst is None
-    held = count if keeps_sums else len(_tiles(count, groups, True)[0])
-    tile_weights = len(_tiles(count, len(depths[0]), True)[-1]) * 4 * len(depths[0])
+    held = count if keeps_sums else len(_tiles(filters, groups, True)[0])
+    tile_weights = len(_tiles(filters, len(depths[0]), True)[-1]) * 4 * len(depths[0])
     cores = 1 if widened or not program.is_worth_sharing(tile_weights * costs.dense / 2) else 2
-    patches = [program.scratch(8 * len(depths[0])) for _ in range(cores)]
-    sums = program.scratch(4 * (held + held % 2 * widened))
+    patches = [program.scratch(8 * len(depths[0]) * filters.sums_each) for _ in range(cores)]
+    plane_bytes = 4 * (held + held % 2 * widened)
+    sums = program.scratch(plane_bytes * planes)
     for depth in depths:
         finish = depth is depths[-1] and dst is not None
-        for tile in _tiles(count, len(depth), finish):
+        for tile in _tiles(filters, len(depth), finish):
             weights = stored[tile.start : tile.stop, depth.start : depth.stop]
             weights = program.constant(_widened(weights) if widened else weights)
             scales = program.constant(channels[tile.start : tile.stop if finish else tile.start])
@@ -75,16 +77,18 @@ def dense(
                 # Fields that a step does not use are all alike, so tied layers can share steps.
                 program.tuned_step(
                     code,
-                    len(own) * (4 * len(depth) * costs.dense + costs.row_output)
-                    + 4 * len(depth) * costs.input,
-                    src=patch if tile.start else src + 4 * depth.start,
-                    dst=dst + first if dst and finish else sums,
+                    planes * len(own) * (4 * len(depth) * costs.dense + costs.row_output)
+                    + planes * 4 * len(depth) * costs.input,
+                    src=patch if tile.start else src + 4 * depth.start * planes,
+                    dst=dst + first * planes if dst and finish else sums,
                     weights=weights + own.start * 4 * len(depth),
-                    channels=scales + own.start * CHANNEL_BYTES * finish,
+                    channels=scales + own.start * filters.channel_bytes * finish,
                     patch=patch,
                     sums=sums + 4 * (first if keeps_sums else own.start),
+                    apart=plane_bytes,
                     filters=len(own),
                     groups=len(depth),
+                    weight_zero=filters.stored_zero(program.tuning) * 0x01010101,
                     widen=tile.start == 0,
                     resume=0 if depth is depths[0] else -1,
                     finish=finish,
@@ -103,34 +107,36 @@ def _widened(stored: np.ndarray) -> np.ndarray:
     return pairs.reshape(-1, 2, *pairs.shape[1:]).transpose(0, 2, 3, 1)
 
 
-def _tiles(count: int, groups: int, with_channels: bool) -> list[range]:
+def _tiles(filters: Filters, groups: int, with_channels: bool) -> list[range]:
     """The filters of a dense layer, a block at a time."""
-    return list(parts(count, BLOCK_BYTES // (4 * groups + CHANNEL_BYTES * with_channels)))
+    filter_bytes = 4 * groups + filters.channel_bytes * with_channels
+    return list(parts(len(filters.weights), BLOCK_BYTES // filter_bytes))
 
 
 def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: Tensor) -> None:
     costs, (stored, channels) = program.costs, packed(filters, program.tuning)
     count, groups, _ = stored.shape
-    depth = 4 * groups
+    depth, planes = 4 * groups, filters.width
     room = program.scratch_room(SCRATCH_BYTES)
-    lanes, block = _tile_for(program.tuning, count, window.pixels, room // (2 * depth))
+    lanes, block = _tile_for(program.tuning, count, window.pixels * planes, room // (2 * depth))
     bytewise = window.pixel_bytes % 4 != 0
-    code = kernel("conv", lanes=lanes, block=block, wide=filters.wide)
+    code = kernel("conv", lanes=lanes, block=block, wide=filters.wide, kind=filters.kind)
 
     # Taps that touch are gathered as one.
     columns = window.columns
     taps, tap_bytes = (1, columns.taps) if columns.dilation == 1 else (columns.taps, 1)
     tap_bytes *= window.pixel_bytes
 
-    tiles = list(parts(count, BLOCK_BYTES // (depth + CHANNEL_BYTES), lanes))
+    tiles = list(parts(count, BLOCK_BYTES // (depth + filters.channel_bytes), lanes))
     if len(tiles) == 1:
         program.overwrite(y, x, window.lead(gathered=True))
     most = min((room - 2 * depth * lanes) // (2 * depth + 4 * lanes), MAX_BAND)
-    band = -(-len(next(parts(window.pixels, most, block))) // block) * block
+    first_band = next(parts(window.pixels * planes, most + planes - 1, max(block, planes)))
+    band = -(-len(first_band) // block) * block
     scratch = {
         "widened": program.scratch(2 * depth * lanes),
         "patches": program.scratch(2 * depth * band),
-        "sums": program.scratch(4 * lanes * band),
+        "sums": program.scratch(4 * lanes * band * (filters.sums_each // planes)),
     }
     gathering = depth * (costs.loose_input if bytewise else costs.input)
     gathering += window.rows.taps * taps * costs.tap
@@ -139,17 +145,17 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
         padded = -(-len(tile) // lanes) * lanes
         cost = gathering + padded * depth * (costs.conv + costs.weight / band)
         cost += len(tile) * costs.conv_output
+        together = max((band if band * cost < costs.longest_step else block) // planes, 1)
+        cost *= planes
         for batch in range(window.batches):
-            for pixels in program.tuned_slices(
-                window.pixels, cost, band if band * cost < costs.longest_step else block
-            ):
+            for pixels in program.tuned_slices(window.pixels, cost, together):
                 program.tuned_step(
                     code,
                     len(pixels) * cost,
                     src=program.address(x) + batch * window.image_bytes,
                     dst=program.address(y)
                     + window.output_offset(batch, pixels.start)
-                    + tile.start,
+                    + tile.start * planes,
                     weights=weights,
                     band=band,
                     bytewise=bytewise,
@@ -158,6 +164,7 @@ def _convolve(program: Program, filters: Filters, window: Window, x: Tensor, y: 
                     groups=groups,
                     tap_bytes=tap_bytes,
                     padding=(filters.input_zero_point & 0xFF) * 0x01010101,
+                    weight_zero=filters.stored_zero(program.tuning) * 0x01010101,
                     **window.fields(pixels) | {"taps": taps},
                     **filters.scaling.fields(),
                     **scratch,
