@@ -41,6 +41,8 @@ def known_pixel_range(graph: Graph) -> tuple[float, float] | None:
         return graph.pixel_range
     core = core_input(graph, graph.inputs[0])
     low, high = real_range(core)
+    if core.dtype == "uint8" and (low, high) == (-1, 127 / 128):  # it takes pixels as they are
+        return low, high
     for black, white in _USUAL_RANGES if is_quantized(core) else ():
         # Calibration images need not have reached pure black or white.
         if max(abs(low - black), abs(high - white)) <= 0.15 * (white - black):

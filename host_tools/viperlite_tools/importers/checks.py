@@ -45,8 +45,13 @@ def quantization(
         raise Malformed(f"{where} has {len(scales)} scales and {len(zero_points)} zero points")
 
     # Converters give a scale of 0 to a channel whose weights are all 0.
+    # Weights may have negative ones, where a batch normalisation was folded into the scales.
+    is_weights = tensor.data is not None or len(scales) > 1
     for scale in scales:
-        if not (0 < scale < math.inf or (scale == 0 and len(scales) > 1)):
+        if not (
+            0 < (abs(scale) if is_weights else scale) < math.inf
+            or (scale == 0 and len(scales) > 1)
+        ):
             raise Malformed(f"{where} has a scale of {scale}")
     bounds = np.iinfo(tensor.dtype if is_narrow else "int32")
     for zero_point in zero_points:

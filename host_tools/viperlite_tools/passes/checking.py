@@ -62,8 +62,7 @@ def _problem(op: Operator) -> Problem | None:
         return entry.problem(op)
     if op.kind in lowerings():
         known = [signature for entry in lowerings()[op.kind] for signature in entry.signatures]
-        legacy = op.inputs and op.inputs[0].dtype == "uint8"
-        finding = f"its types are {signature_of(op)}" + " (a legacy uint8 model)" * bool(legacy)
+        finding = f"its types are {signature_of(op)}"
         fix = _INT32 if any(x.dtype == "int64" for x in op.inputs[:1] + op.outputs) else _REEXPORT
         return Problem(op, finding, f"The types are {', or '.join(known)}.", fix)
     if op.kind.startswith("Flex"):
