@@ -11,7 +11,6 @@ from viperlite_tools import api
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.device import boards
-from viperlite_tools.errors import ModelError
 
 BASELINES = {
     row["model"]: row
@@ -33,6 +32,7 @@ OTHERS = [
     "exports/dilated_f32.tflite",
     "exports/embed_i8.tflite",
     "exports/gru_b1_f32.tflite",
+    "exports/har_16x8.tflite",
     "exports/lstm_unrolled_60_int8.tflite",
     "exports/transformer_gelu_b1_i8.tflite",
     "hobby/emlearn_mnist_int8.tflite",
@@ -44,13 +44,12 @@ OTHERS = [
     "hobby/mincho_anomaly.tflite",
     "hobby/mincho_anomaly_v2_int8.tflite",
     "mlperf/kws_ref_model_float32.tflite",
+    "more/ds_cnn_s_int16.tflite",
+    "more/micro_speech_uint8.tflite",
     "tflm/hello_world_float.tflite",
     "tflm/magic_wand.tflite",
     "tflm/trained_lstm.tflite",
 ]
-REFUSED = {
-    "hobby/mocleiri_micro_speech_old.tflite": "legacy uint8.*int8 quantisation",
-}
 
 
 def verify(board, shared, name, rows):
@@ -85,12 +84,6 @@ def test_an_eon_file_on_200_inputs(board, shared):
     model = board.load(next(shared.glob("*/trained_model_compiled.cpp")))
     inputs = np.random.default_rng(0).integers(-128, 128, (200, 1, 33), np.int8)
     model.assert_matches_tflm(inputs, raw=True)
-
-
-@pytest.mark.parametrize(("name", "reason"), REFUSED.items())
-def test_refusals_say_how_to_export_again(shared, name, reason):
-    with pytest.raises(ModelError, match=f"(?s){reason}"):
-        compile_graph(api.open_model(shared / "models" / name), Target("armv6m"))
 
 
 @pytest.mark.parametrize(

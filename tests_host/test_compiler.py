@@ -50,9 +50,7 @@ def test_every_problem_is_listed_with_its_layer():
             dense(constant(np.ones((4, 4), np.int8), scale=1, zero_point=3)),
             dense(constant(np.ones((4, 5), np.int8), scale=1)),
             operator("SIN", [x], tensor((1, 4), scale=1)),
-            operator(
-                "SOFTMAX", [tensor((1, 4), "uint8", scale=1)], tensor((1, 4), "uint8", scale=1)
-            ),
+            operator("SOFTMAX", [tensor((1, 4), "uint8", scale=1)], tensor((1, 4), scale=1)),
         ]
     )
     with pytest.raises(ModelError) as caught:
@@ -65,7 +63,7 @@ def test_every_problem_is_listed_with_its_layer():
         "layer 4, FULLY_CONNECTED: its fused activation is TANH",
         "layer 5, FULLY_CONNECTED: the weights have a zero point",
         "layer 6, FULLY_CONNECTED: weights int8[4,5] take",
-        "layer 8, SOFTMAX: its types are uint8 -> uint8 (a legacy uint8 model)",
+        "layer 8, SOFTMAX: its types are uint8 -> int8",
     ]:
         assert expected in str(caught.value)
 

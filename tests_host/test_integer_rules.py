@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from tests_host.helpers import assorted, elementwise, movements
+from tests_host.helpers import assorted, elementwise, movements, other_types
 from tests_host.helpers.damage import assert_strides_stay_inside, damage
 from tests_host.helpers.graphs import chain, constant, operator, single, tensor
 from viperlite_tools.codegen.target import Target
@@ -18,6 +18,7 @@ from viperlite_tools.schedule.program import Program
 TARGET = Target("xtensawin")
 ROUNDS = 100
 ASSORTED = [partial(make, dtype=dtype) for make, dtype in assorted.CASES]
+OTHER_TYPES = [*other_types.INT16, *dict.fromkeys(other_types.BEYOND_TFLM)]
 
 
 def int8(*shape, scale=0.5):
@@ -50,6 +51,7 @@ REFUSALS = [
     (single("GATHER", [int8(4), constant([4])], int8(1)), "out of bounds"),
     (single("GATHER", [int8(2, 2), constant([0])], int8(1, 2), batch_dims=1), "batch_dims is 1"),
     (single("MEAN", [int8(2, 3), constant([2])], int8(2)), "axes are the input's"),
+    (single("ADD", [int8(2), constant(np.int8([1, 2]), scale=-1)], int8(2)), "the scale -1"),
     (single("TANH", [int8(2)], int8(2)), "divide the function's range"),
 ]
 
@@ -76,7 +78,7 @@ def test_a_small_slice_lets_a_large_tensor_go():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("make", [*elementwise.MAKERS, *movements.MAKERS, *ASSORTED])
+@pytest.mark.parametrize("make", [*elementwise.MAKERS, *movements.MAKERS, *ASSORTED, *OTHER_TYPES])
 def test_a_damaged_operator_is_refused_or_lowered(make):
     rng, steps = np.random.default_rng(0), []
     for _ in range(ROUNDS):

@@ -10,6 +10,7 @@ from tests_host.helpers import (
     layers,
     litert_vectors,
     movements,
+    other_types,
     stateful,
     ties,
 )
@@ -81,6 +82,7 @@ def others(rng):
 MAKERS = [
     *(layers.conv, layers.depthwise, layers.fully_connected, layers.pool, layers.softmax),
     *(stateful.svdf, stateful.lstm, *elementwise.MAKERS, *movements.MAKERS, *float_layers.MAKERS),
+    *(*other_types.INT16, *other_types.NEGATIVE),
 ]
 SIGNALS = [signals.frames_and_spectra, signals.channels, signals.square_roots]
 
@@ -120,12 +122,20 @@ def test_assorted_operators(make, dtype):
     assert_agree(graph, assorted.inputs_of(rng, graph))
 
 
-def test_what_tflm_lacks_against_litert(tmp_path):
-    model, inputs, outputs = litert_vectors.read()
+@pytest.mark.parametrize(
+    ("path", "kinds"),
+    [
+        (litert_vectors.OPERATORS, "GATHER, GELU, REDUCE_ALL,"),
+        (litert_vectors.TYPES, "ADD, ARG_MAX,"),
+    ],
+    ids=["operators", "types"],
+)
+def test_what_tflm_lacks_against_litert(tmp_path, path, kinds):
+    model, inputs, outputs = litert_vectors.read(path)
     (tmp_path / "model.tflite").write_bytes(model)
     graph = api.open_model(tmp_path / "model.tflite")
     with Oracle(graph, Tflm) as mixed:
-        assert "NumPy reference for GATHER, GELU, REDUCE_ALL," in mixed.name
+        assert f"NumPy reference for {kinds}" in mixed.name
     with Oracle(graph, NumPy) as numpy:
         for row, results in zip(inputs, outputs, strict=True):
             ours = numpy.run(litert_vectors.arrays(row, graph.inputs)).tensors
@@ -157,6 +167,18 @@ def test_ties(make):
 def test_every_entry_of_the_int16_table(kind):
     x, y = (tensor([2**16], "int16", scale) for scale in (1 / 2900, 2**-15))
     assert_agree(single(kind, [x], y), [[np.arange(2**16).astype(np.int16)]])
+
+
+def test_every_int16_root():
+    x, y = (tensor([2**15], "int16", scale) for scale in (1, 1 / 30000))
+    assert_agree(single("RSQRT", [x], y), [[np.arange(2**15).astype(np.int16)]])
+
+
+def test_every_entry_of_the_int16_softmaxs_tables():
+    x, y = (tensor([2**14, 3], "int16", scale) for scale in (10 / 65535, 2**-15))
+    ramp = np.arange(-(2**15), 2**15, 4)
+    rows = np.stack([ramp, np.full(2**14, -(2**15)), np.full(2**14, 2**15 - 1)], 1)
+    assert_agree(single("SOFTMAX", [x], y, beta=1.0), [[np.int16(rows)], [np.int16(rows // 3)]])
 
 
 @pytest.mark.parametrize("case", [*SIGNALS, signals.long_transforms])
@@ -213,6 +235,6 @@ def test_restarting_forgets_the_state():
 
 
 def test_types_that_no_lowering_takes_are_left_unchecked_and_not_guessed():
-    graph = single("SOFTMAX", [tensor([4], "int16", 1)], tensor([4], "int16", 2**-15), beta=1.0)
+    graph = single("ELU", [tensor([4], "int16", 1)], tensor([4], "int16", 1))
     with Oracle(graph, NumPy) as numpy, pytest.raises(UsageError, match="not in viperlite's Num"):
         numpy.run([np.zeros(4, np.int16)])

@@ -10,7 +10,15 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tests_host.helpers import assorted, elementwise, float_layers, layers, movements, stateful
+from tests_host.helpers import (
+    assorted,
+    elementwise,
+    float_layers,
+    layers,
+    movements,
+    other_types,
+    stateful,
+)
 from tests_host.helpers.audio import hard_signals, write_manifest
 from tests_host.helpers.audio_blocks import CASES
 from tests_host.helpers.graphs import constant, operator, tensor
@@ -52,7 +60,12 @@ def with_weights(rng, _):
 
 
 def integers(rng, _):
-    return with_extreme_inputs(rng, [make(rng) for make in elementwise.MAKERS])
+    int16 = (
+        other_types.softmax_int16,
+        other_types.rsqrt_int16,
+        other_types.squared_difference_int16,
+    )
+    return with_extreme_inputs(rng, [make(rng) for make in (*elementwise.MAKERS, *int16)])
 
 
 def moves(rng, _):
