@@ -34,7 +34,7 @@ def corrupt(monkeypatch, mnemonic, change):
         )
         return Module.of(name, mpy.wrap(code, name, target.arch))
 
-    monkeypatch.setattr(compiler, "build_kernel", build)
+    monkeypatch.setattr(compiler.building, "build_kernel", build)
 
 
 def to_high_word(multiply):
@@ -109,7 +109,7 @@ def test_doctors_models_use_every_intrinsic(chip, monkeypatch):
         called.update(ast.unparse(x.func) for x in ast.walk(tree) if isinstance(x, ast.Call))
         return Module.of(name, b"")
 
-    monkeypatch.setattr(compiler, "build_kernel", build)
+    monkeypatch.setattr(compiler.building, "build_kernel", build)
     target = Target(chip.architectures[0], machine="with ESP32" * bool(chip.machines))
     assert target.chip == chip
     for model in SAMPLE_MODELS.values():

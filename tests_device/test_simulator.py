@@ -12,6 +12,7 @@ from tests_host.helpers.audio import bursts, write_manifest
 from tests_host.helpers.graphs import single, tensor
 from tests_host.helpers.layers import extreme_inputs, side_by_side
 from tests_host.helpers.networks import echo
+from tests_host.helpers.random_cnns import random_cnn
 from viperlite_tools import api, device
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler import compile_graph
@@ -50,6 +51,12 @@ def test_layers_of_every_kind_match_and_the_report_says_simulated(simulated, str
     assert report.passed, str(report)
     assert "simulated" in str(report)
     assert "simulated" in simulated.port
+
+
+def test_it_takes_the_loops_of_a_depth_first_plan(simulated):
+    graph = api.open_model(random_cnn(np.random.default_rng(13)), max_arena=600)
+    assert any(name.startswith("loops") for name in compiled_for(simulated, graph).code)
+    assert verify(simulated, graph, stream=True).passed
 
 
 def test_it_runs_the_very_machine_code_of_an_esp32c3(simulated):
