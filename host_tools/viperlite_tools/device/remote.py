@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -107,13 +106,12 @@ class Remote:
         """
         self._write_inputs(inputs)
         compiled, ready, is_first = self.compiled, True, True
-        bands = Counter(stop.layer for stop in compiled.stops)
         # What is known of each tensor. A layer that runs in bands makes its output in parts.
         known = dict(zip((port.stored for port in compiled.inputs), inputs, strict=True))
         layers: dict[int, LayerTrace] = {}
         for stop in compiled.stops:
             layer = compiled.layers[stop.layer]
-            op, is_whole = layer.operator, bands[stop.layer] == 1
+            op, is_whole = layer.operator, not stop.is_band
             before = [
                 self.read(part.place) if part and with_inputs and is_whole else None
                 for part in stop.inputs

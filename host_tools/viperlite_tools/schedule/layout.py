@@ -84,10 +84,12 @@ class Layout:
         fused = deque(sorted(set(range(len(graph.operators))) - set(positions.values())))
         stops, done, unfinished = [], 0, set()
 
-        def stop(layer: int, has_steps: bool, parts: dict[Tensor, Part]) -> None:
+        def stop(
+            layer: int, has_steps: bool, parts: dict[Tensor, Part], is_band: bool = False
+        ) -> None:
             op = graph.operators[layer]
             inputs, outputs = (list(map(parts.get, each)) for each in (op.inputs, op.outputs))
-            stops.append(Stop(layer, has_steps, inputs, outputs))
+            stops.append(Stop(layer, has_steps, is_band, inputs, outputs))
 
         for piece in self._program.pieces:
             layer, parts = positions[piece.layer], whole
@@ -101,7 +103,7 @@ class Layout:
                 unfinished.add(layer)
                 if (made := piece.writes[0]).start + made.nbytes == made.tensor.nbytes:
                     unfinished.remove(layer)
-            stop(layer, piece.end > done, parts)
+            stop(layer, piece.end > done, parts, piece.is_band)
             done = piece.end
         for layer in fused:
             stop(layer, False, whole)

@@ -88,5 +88,6 @@ class Stop:
 
     layer: int
     has_steps: bool
+    is_band: bool
     inputs: list[Part | None]  # None for a constant, and for a tensor that was fused away
     outputs: list[Part | None]
