@@ -6,23 +6,25 @@ import functools
 from collections.abc import Sequence
 
 from viperlite_tools.graph import Graph, Tensor
-from viperlite_tools.ops.shared.copying import copy_bytes
+from viperlite_tools.ops.shared.copying import copy_bytes as copy_bytes
 from viperlite_tools.passes.checking import lowering_for
-from viperlite_tools.planning.bands import Bands, side_by_side
+from viperlite_tools.planning.bands import Bands
+from viperlite_tools.planning.bands import side_by_side as side_by_side
 from viperlite_tools.planning.homes import homes
 from viperlite_tools.planning.rounds import Rounds
-from viperlite_tools.planning.rows import RowWise, row_wise
+from viperlite_tools.planning.rows import RowWise as RowWise
+from viperlite_tools.planning.rows import row_wise
 from viperlite_tools.planning.sweep import Sweep
 from viperlite_tools.schedule.places import Stage
+from viperlite_tools.schedule.program import Address as Address
+from viperlite_tools.schedule.program import Buffer as Buffer
 from viperlite_tools.schedule.program import (
-    Address,
-    Buffer,
     Constant,
     Machine,
     Piece,
     Program,
-    Span,
 )
+from viperlite_tools.schedule.program import Span as Span
 
 Plan = tuple[Stage, ...]
 
