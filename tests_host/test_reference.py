@@ -99,6 +99,7 @@ def test_each_operator_has_a_reference_that_these_tests_reach():
     graphs += [assorted.graph_of(np.random.default_rng(0), assorted.CASES, each=20)]
     reached = {op.kind for graph in graphs for op in graph.operators}
     reached.add("RELU_N1_TO_1")  # TFLM has it only as a fused activation, which is the same code
+    reached.add("TREE_ENSEMBLE")  # test_onnx.py holds it to ONNX Runtime
     assert reached == lowerings().keys() & REFERENCES.keys()
 
     # Front ends make these, and give each its own reference. TFLM does not have them.

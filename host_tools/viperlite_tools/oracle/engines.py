@@ -32,7 +32,7 @@ TFLM_CUSTOM_OPERATORS = {
 
 # What TFLM takes of the operators that it has only for some types, or not at all.
 _TFLM_TYPES = {
-    **dict.fromkeys(["GELU", "RELU_N1_TO_1", "SELECT", "TILE"], ()),
+    **dict.fromkeys(["GELU", "RELU_N1_TO_1", "SELECT", "TILE", "TREE_ENSEMBLE"], ()),
     **dict.fromkeys(["REDUCE_ALL", "REDUCE_ANY", "REDUCE_PROD"], ()),
     **dict.fromkeys(["ARG_MAX", "ARG_MIN"], ("int32",)),
     "GATHER": ("float32", "int8"),
