@@ -1,4 +1,7 @@
-"""Check every layer on a board against TFLite Micro, the NumPy reference or a golden file."""
+"""Check every layer on a board against TFLite Micro, the NumPy reference or a golden file.
+
+An ONNX model's results are also held to ONNX Runtime.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,10 +15,11 @@ from viperlite_tools.api.session import Session, as_inputs, decode
 from viperlite_tools.data.inputs import Inputs, Source
 from viperlite_tools.data.rows import Row, random_rows
 from viperlite_tools.device import Remote
-from viperlite_tools.errors import DataError
+from viperlite_tools.errors import DataError, ModelError
 from viperlite_tools.graph import Graph, Operator, Tensor
-from viperlite_tools.oracle import Expected, Oracle
+from viperlite_tools.oracle import Expected, Oracle, onnx_runtime
 from viperlite_tools.oracle.comparison import Difference, compare
+from viperlite_tools.oracle.onnx_runtime import OnnxRuntime
 
 Actual = dict[Tensor, np.ndarray]
 
@@ -31,6 +35,8 @@ class Verification:
     unchecked: list[Operator] = field(default_factory=list)
     problem: str | None = None  # the first difference in words, with its row
     difference: Difference | None = None
+    matches_original: bool = False  # ONNX Runtime agrees, on the ONNX file itself
+    import_unchecked: str | None = None  # why it was not asked
 
     @property
     def passed(self) -> bool:
@@ -48,6 +54,10 @@ class Verification:
             f"{self.reference} on {self.rows} row{'s' * (self.rows != 1)}"
             + (" (integers exactly, floats within tolerance)" if is_float else "")
         ]
+        if self.matches_original:
+            lines.append(f"  the results match {onnx_runtime.NAME} on the ONNX file itself")
+        if self.import_unchecked:
+            lines.append(f"  the import from ONNX was not checked: {self.import_unchecked}")
         if self.simulated:
             lines.append("  the board was simulated: RV32 machine code, on this computer")
         if own := [str(op.index) for op in self.checked if op.reference]:
@@ -81,14 +91,27 @@ def verify(
     if against is None:
         chosen, total = _rows(graph, inputs, raw, rows, seed)
         with Oracle(graph) as oracle:
-            return _check(
-                session, oracle.name, chosen, total, lambda r, a: oracle.run(r.arrays, a)
-            )
+            report = Verification(oracle.name)
+            original = _original(graph, report)
+            _check(session, report, chosen, total, lambda r, a: oracle.run(r.arrays, a), original)
+            return report
     golden = read_golden(Path(against), graph)
     if inputs is not None and _bytes(as_inputs(graph, inputs, raw)) != _bytes(golden.rows):
         raise DataError(f"{against} was saved from other inputs. It holds its own, so give none")
     expected = iter(golden.expected)
-    return _check(session, str(against), golden.rows, len(golden.rows), lambda *_: next(expected))
+    report = Verification(str(against))
+    _check(session, report, golden.rows, len(golden.rows), lambda *_: next(expected))
+    return report
+
+
+def _original(graph: Graph, report: Verification) -> OnnxRuntime | None:
+    """The oracle for an ONNX file. The others see only what was imported from it."""
+    if not graph.original or not graph.original.describes(graph):
+        return None
+    if not onnx_runtime.available():
+        report.import_unchecked = "that needs `pip install onnxruntime`"
+        return None
+    return OnnxRuntime(graph)
 
 
 def save_golden(
@@ -137,12 +160,13 @@ def _bytes(rows: Iterable[Row]) -> list[bytes]:
 
 def _check(
     session: Session,
-    reference: str,
+    report: Verification,
     rows: Iterable[Row],
     total: int | None,
     expect: Callable[[Row, Actual], Expected],
-) -> Verification:
-    graph, report = session.graph, Verification(reference, session.compiled.target.is_simulated)
+    original: OnnxRuntime | None = None,
+) -> None:
+    graph, report.simulated = session.graph, session.compiled.target.is_simulated
     compared: set[Tensor] = set()
     session.reset()
     for row in session.track("verifying", rows, total):
@@ -155,10 +179,17 @@ def _check(
         if report.difference:
             report.problem = f"{row.source}: {report.difference}"
         elif ready != expected.ready:
-            early = reference if ready else "the board"
+            early = report.reference if ready else "the board"
             report.problem = f"{row.source}: only {early} ended the run early"
+        elif original:
+            try:
+                if found := original.difference(row.arrays, actual):
+                    report.reference, report.problem = onnx_runtime.NAME, f"{row.source}: {found}"
+            except ModelError as error:
+                original, report.import_unchecked = None, str(error)
         if report.problem:
-            return report
+            return
+    report.matches_original = original is not None
     for op in graph.operators:
         outputs = [tensor for tensor in op.outputs if tensor.dtype != "resource"]
         unseen = [tensor for tensor in outputs if tensor not in compared]
@@ -166,7 +197,6 @@ def _check(
             report.unchecked.append(op)
         elif outputs:
             (report.fused if unseen == outputs else report.checked).append(op)
-    return report
 
 
 def trace_row(

@@ -232,7 +232,10 @@ class Inputs:
         width, found = sum(self._sizes), len(table.names)
         lines, spare = divmod(width, found) if found else (0, 1)
         records = list(itertools.islice(table, 1 if spare else lines + 1))
-        last_axis = [length for length in self._graph.inputs[0].shape if length > 1][1:][-1:]
+        lengths = [length for length in self._graph.inputs[0].shape if length > 1]
+        # PyTorch's windows lie axis by axis.
+        is_planar = bool(self._graph.original) and lengths == [found, lines] and found != lines
+        last_axis = [found] if is_planar else lengths[1:][-1:]
         if spare or len(records) != lines or (found > 1 and last_axis not in ([], [found])):
             advice = ". Set other columns aside with --label-column or --ignore-column"
             if found < width:
@@ -243,11 +246,12 @@ class Inputs:
                 f"but the model takes {width} to a row "
                 f"({', '.join(map(str, self._graph.inputs))}){advice}"
             )
+        cells = np.arange(width).reshape(lines, found).ravel("F" if is_planar else "C")
         return self._row(
             name,
-            self._split(np.concatenate([convert(record.values) for record in records])),
+            self._split(np.concatenate([convert(record.values) for record in records])[cells]),
             self.options.raw,
-            lambda value: table.locate(records[value // found].line, value % found),
+            lambda value: table.locate(records[cells[value] // found].line, cells[value] % found),
             records[0].label,
         )
 

@@ -76,14 +76,22 @@ def class_index(label: str, labels: Sequence[str], classes: int, source: str) ->
         names = [key(name) for name in labels]
         if names.count(key(label)) == 1:
             return names.index(key(label))
-    if (number := re.fullmatch(r"(\d{1,9})([.,]0*)?", label)) and int(number[1]) < classes:
-        return int(number[1])
+    number, numbers = _whole_number(label), list(map(_whole_number, labels))
+    if labels and None not in numbers:  # classes such as 1, 2 and 3, whose numbers are their names
+        if number in numbers:
+            return numbers.index(number)
+    elif number is not None and 0 <= number < classes:
+        return number
     if labels:
         raise DataError(f"{source}: {label!r} is none of the labels: {', '.join(labels)}")
     raise DataError(
         f"{source}: {label!r} is not a class number from 0 to {classes - 1}. "
         "To use names, give --labels FILE with one to a line, in the model's order"
     )
+
+
+def _whole_number(label: str) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"(-?\d{1,9})([.,]0*)?", label)) else None
 
 
 def _folded(label: str) -> str:

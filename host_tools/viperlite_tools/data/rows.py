@@ -10,7 +10,14 @@ from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.indices import table_lengths
 from viperlite_tools.graph.pictures import takes_whole_pixels
-from viperlite_tools.graph.values import Limits, core_input, is_quantized, real_range, to_raw
+from viperlite_tools.graph.values import (
+    Limits,
+    core_input,
+    is_quantized,
+    real_range,
+    takes_missing_values,
+    to_raw,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class RowMaker:
         self._graph = graph
         self._limits = [Limits.of(graph, tensor) for tensor in graph.inputs]
         self._takes_whole_pixels = takes_whole_pixels(graph)
+        self._has_gaps = takes_missing_values(graph)
 
     def make(
         self,
@@ -46,7 +54,8 @@ class RowMaker:
             with np.errstate(invalid="ignore"):
                 values = np.asarray(part, np.float64).ravel()
             is_stored = is_quantized(tensor) and raw
-            if problem := _first_problem(tensor, values, is_stored):
+            known = np.where(np.isnan(values), 0, values) if raw and self._has_gaps else values
+            if problem := _first_problem(tensor, known, is_stored):
                 raise DataError(f"{locate(start + problem[0])}: {problem[1]}")
             if not is_stored:
                 saturated += limits.count_clipped(values)

@@ -155,6 +155,32 @@ class Extension:
     heap_bytes: int = 0  # of the buffers that it makes
 
 
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A tensor of an ONNX file: each of its elements is at this position of one of ours."""
+
+    tensor: Tensor
+    positions: np.ndarray
+    element: int  # its type in the file, as ONNX numbers them
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """The ONNX file that a graph came from, kept so that `verify` need not trust the import."""
+
+    content: bytes  # with any weights that were beside it
+    tensors: frozenset[Tensor]  # that the import's layers take and give
+    outputs: tuple[str, ...]  # the file's name for each of the graph's
+    label: str | None  # the output that names a class, which the graph leaves to its scores
+    classes: tuple[str, ...]
+    checkpoints: dict[str, Placed]  # where rounding could grow into another result
+
+    def describes(self, graph: Graph) -> bool:
+        """It does not once a front end takes other inputs, or the layers have been replaced."""
+        written = (y for op in graph.operators for y in op.outputs)
+        return self.tensors.issuperset([*graph.inputs, *written])
+
+
 @dataclass(eq=False)
 class Graph:
     name: str
@@ -166,6 +192,7 @@ class Graph:
     # The user's own .tflite, kept so that the oracle need not trust the importer. None where
     # there is no such file, or where TFLM could not run it as it is.
     flatbuffer: bytes | None = field(default=None, repr=False)
+    original: Original | None = field(default=None, repr=False)
     front_end: FrontEnd | None = field(default=None, repr=False)
     extensions: tuple[Extension, ...] = ()
     # What the user has said about it.

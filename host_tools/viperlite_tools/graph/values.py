@@ -23,10 +23,27 @@ def core_input(graph: Graph, tensor: Tensor) -> Tensor:
     return tensor
 
 
+def core_output(graph: Graph, tensor: Tensor) -> Tensor:
+    """The tensor that an output's values were rounded in, or else the output."""
+    found = tensor
+    for op in reversed(graph.operators):
+        if found in op.outputs and op.kind in ("DEQUANTIZE", "RESHAPE", "TRANSPOSE"):
+            found = op.inputs[0]
+    return found if is_quantized(found) else tensor
+
+
 def _keeps_values(op: Operator) -> bool:
     if op.kind == "RAW_SAMPLES":  # an export's block, which may also scale or drop axes
         return op.options["scale"] == 1 and op.output.size == op.inputs[0].size
     return op.kind in ("QUANTIZE", "RESHAPE")
+
+
+def takes_missing_values(graph: Graph) -> bool:
+    """Whether NaN means something to it: trees have a branch for that, and imputers a value."""
+    return all(x.dtype == "float32" for x in graph.inputs) and any(
+        op.kind == "TREE_ENSEMBLE" or (op.kind == "NOT_EQUAL" and op.inputs[0] is op.inputs[1])
+        for op in graph.operators
+    )
 
 
 def real_range(tensor: Tensor) -> tuple[float, float]:

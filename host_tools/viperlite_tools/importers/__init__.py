@@ -5,9 +5,9 @@ from pathlib import Path
 
 from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Graph
-from viperlite_tools.importers import c_array, eon, flatbuffer, impulse, wake_word
+from viperlite_tools.importers import c_array, eon, flatbuffer, impulse, onnx, wake_word
 from viperlite_tools.importers.checks import check_graph
-from viperlite_tools.importers.mistakes import not_a_model
+from viperlite_tools.importers.mistakes import not_a_model, refuse_training_file
 from viperlite_tools.importers.source import Source, check_file_size
 
 # A 33-20-10-6 classifier by Edge Impulse. Its MIT licence is in the file beside it.
@@ -23,6 +23,7 @@ def import_model(source: Source, finish: Callable[[Graph], Graph]) -> Graph:
     # The first match reads the file. A .tflite comes first, since one with metadata is also a zip.
     formats: list[tuple[Callable[[Source], bool], Callable[[Source], Graph]]] = [
         (flatbuffer.recognise, flatbuffer.read),
+        (onnx.recognise, onnx.read),
         (impulse.recognise, lambda export: impulse.read(export, network)),
         (wake_word.recognise, lambda manifest: wake_word.read(manifest, network)),
         (eon.recognise, eon.read),
@@ -30,6 +31,8 @@ def import_model(source: Source, finish: Callable[[Graph], Graph]) -> Graph:
     ]
     name = source.path.name
     check_file_size(name, len(source.content))
+    if not flatbuffer.recognise(source):
+        refuse_training_file(source)
     read = next((read for recognise, read in formats if recognise(source)), None)
     if read is None:
         raise not_a_model(source)

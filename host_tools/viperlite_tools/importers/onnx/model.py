@@ -1,0 +1,225 @@
+"""A whole file: its weights, its inputs and its outputs."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError, Message
+from onnx import external_data_helper
+
+from viperlite_tools.errors import Malformed, ModelError
+from viperlite_tools.graph import Graph, Original, Placed, Tensor, limits
+from viperlite_tools.importers.checks import check_shape
+from viperlite_tools.importers.onnx.layers import NARROWED, Layers, numbered
+from viperlite_tools.importers.onnx.merging import merge
+from viperlite_tools.importers.onnx.nodes import Choice, names_of
+from viperlite_tools.importers.onnx.quantized import use_integers
+from viperlite_tools.importers.onnx.reader import Known, Reader
+from viperlite_tools.importers.onnx.values import Value
+from viperlite_tools.importers.source import Source
+
+_INPUT_TYPES = ("float32", "int8", "uint8", "int16", "int32")
+_WINDOWS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
+_IN_ANY_LAYOUT = {"Add", "Sub", "Mul", "Div", "Cast", "Clip", "Identity", "Pad", "Relu", "Resize"}
+_IN_ANY_LAYOUT |= {"BatchNormalization", "InstanceNormalization"}
+_IN_ANY_LAYOUT |= {"QuantizeLinear", "DequantizeLinear"}
+
+
+def read_graph(source: Source) -> Graph:
+    model = _load(source)
+    reader, scope, inputs = Reader(model), {}, []
+    layers, constants = reader.layers, {each.name for each in model.graph.initializer}
+    for each in model.graph.input:
+        if each.name not in constants:
+            inputs.append(x := _input(source, model.graph, each))
+            value, layers.name = Value(layers, x, numbered(x.shape)), f"{x.name}, channels last"
+            if value.ndim > 2 and _reaches_a_window(model.graph, x.name):
+                order = [0, *range(2, value.ndim), 1]
+                value = value.holding(value.stored(order), order)
+            scope[x.name] = Known(value, each.type.tensor_type.elem_type)
+    results = reader.follow(model.graph, scope)
+    _refuse(source, reader.problems)
+
+    named = dict(zip((each.name for each in model.graph.output), results, strict=True))
+    outputs, label = _outputs(layers, named, inputs)
+    operators = merge(layers.for_outputs(list(outputs.values())), list(outputs.values()))
+    operators, renamed = use_integers(operators, inputs, list(outputs.values()))
+    computed = {op.output for op in operators}
+    checkpoints = {
+        name: Placed(tensor, value.positions, scope[name].element)
+        for name in _checkpoints(model.graph)
+        if isinstance(value := scope[name].value, Value)
+        and (tensor := renamed.get(value.tensor, value.tensor)) in computed
+    }
+    classes = named[label].names if label else _zipped_names(model.graph)
+    return Graph(
+        source.path.stem,
+        inputs,
+        list(outputs.values()),
+        [replace(op, index=index) for index, op in enumerate(operators)],
+        labels=classes,
+        original=Original(
+            model.SerializeToString(),
+            frozenset([*inputs, *computed, *outputs.values()]),
+            tuple(outputs),
+            label,
+            classes,
+            checkpoints,
+        ),
+    )
+
+
+def _load(source: Source) -> onnx.ModelProto:
+    try:
+        model = onnx.load_model_from_string(source.content)
+    except DecodeError:
+        raise Malformed("it starts as ONNX does, and cannot be decoded") from None
+    if not model.opset_import:
+        raise Malformed("it names no ONNX opset")
+    tensors = list(_tensors(model))
+    count = sum(math.prod(each.dims) for each in tensors)
+    limits.check("values in its constants", count, limits.MAX_CONSTANT_BYTES // 4)
+    for each in filter(external_data_helper.uses_external_data, tensors):
+        _load_beside(source, each)
+    try:
+        for each in tensors:
+            onnx.numpy_helper.to_array(each)
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (KeyError, RuntimeError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+        raise Malformed(f"a constant or a function is unsound: {error}") from None
+
+
+def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    if isinstance(message, onnx.TensorProto):
+        yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for each in [value] if isinstance(value, Message) else value:
+                yield from _tensors(each)
+        elif field.type == field.TYPE_STRING:  # protobuf gives bytes for what is not UTF-8
+            texts = [value] if isinstance(value, str | bytes) else value
+            if field.name != "doc_string" and any(isinstance(each, bytes) for each in texts):
+                raise Malformed(f"a {field.name} in it is not text")
+
+
+def _load_beside(source: Source, tensor: onnx.TensorProto) -> None:
+    folder = source.path.parent.resolve()
+    location = next((each.value for each in tensor.external_data if each.key == "location"), "")
+    keeps = f"{source.path.name} keeps its weights in {location!r}"
+    try:
+        if not (path := (folder / location).resolve()).is_relative_to(folder):
+            raise ModelError(
+                f"{keeps}, which is outside its folder and is not read. Export it again with the "
+                "weights beside it, or with external_data=False"
+            )
+        if not path.is_file():
+            raise ModelError(f"{keeps}, which is missing. Copy that file to {folder}")
+        limits.check("bytes of weights", path.stat().st_size, limits.MAX_FILE_BYTES)
+        external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+    except (OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+        raise Malformed(f"its weights in {location!r} cannot be read: {error}") from None
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+
+
+def _input(source: Source, graph: onnx.GraphProto, described: onnx.ValueInfoProto) -> Tensor:
+    kind, where = described.type.tensor_type, f'the input "{described.name}" of {source.path.name}'
+    name = (
+        onnx.TensorProto.DataType.Name(kind.elem_type) if 0 < kind.elem_type < 17 else "no tensor"
+    )
+    dtype = {"FLOAT": "float32", "DOUBLE": "float64"}.get(name, name.lower())
+    if NARROWED.get(dtype, dtype) not in _INPUT_TYPES:
+        raise ModelError(f"{where} is {dtype}. Export the model with inputs of float32")
+    lengths = [d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in kind.shape.dim]
+    # Recurrent layers put time first, unless PyTorch is told otherwise.
+    readers = {node.op_type for node in graph.node if described.name in node.input[:1]}
+    batch_axis = int(not readers.isdisjoint(("LSTM", "GRU", "RNN")))
+    is_fixed = (
+        isinstance(n, int) or _is_batch(n, axis == batch_axis) for axis, n in enumerate(lengths)
+    )
+    if not kind.HasField("shape") or not all(is_fixed):
+        raise ModelError(
+            f"{where} has the open shape [{', '.join(map(str, lengths))}], and a board needs a "
+            "fixed one. Export it again, with only the batch left open"
+        )
+    shape = tuple(length if isinstance(length, int) else 1 for length in lengths)
+    check_shape(tensor := Tensor(described.name, shape, NARROWED.get(dtype, dtype)))
+    return tensor
+
+
+def _is_batch(name: str, is_in_its_place: bool) -> bool:
+    if is_in_its_place:
+        return not re.search("seq|time|len|step|^t$", name, re.IGNORECASE)
+    return bool(re.search("batch|^[nb]$", name, re.IGNORECASE))
+
+
+def _reaches_a_window(graph: onnx.GraphProto, name: str) -> bool:
+    """If so, its channels move at once, and the layers on the way need no TRANSPOSE after them."""
+    reached = {name}
+    for node in graph.node:
+        if reached.intersection(node.input):
+            if node.op_type in _WINDOWS:
+                return True
+            if node.op_type in _IN_ANY_LAYOUT:
+                reached.update(node.output)
+    return False
+
+
+def _refuse(source: Source, problems: dict[tuple[str, str, str], list[str]]) -> None:
+    entries = [
+        f'  {kind} "{names[0]}"{f" and {len(names) - 1} more" * (len(names) > 1)}: {finding}\n'
+        f"    fix: {fix}"
+        for (kind, finding, fix), names in problems.items()
+    ]
+    if entries:
+        count = f"{len(entries)} problem{'s' * (len(entries) > 1)}"
+        raise ModelError("\n".join([f"{source.path.name} cannot be imported ({count})", *entries]))
+
+
+def _outputs(
+    layers: Layers, named: dict[str, Any], inputs: Sequence[Tensor]
+) -> tuple[dict[str, Tensor], str | None]:
+    """The tensors by their names in the file, and the name of the output that is a class's name.
+
+    That one gives way to the scores, from which the board finds the name and a score as well.
+    """
+    label = next((name for name, value in named.items() if isinstance(value, Choice)), None)
+    values = {name: value for name, value in named.items() if name != label}
+    if label:
+        scores = named[label].scores
+        twins = (n for n, x in values.items() if isinstance(x, Value) and x.size == scores.size)
+        values = {next(twins, label): scores} | values
+    outputs: dict[str, Tensor] = {}
+    for layers.name, value in values.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+            tensor = layers.constant(value)
+        elif isinstance(value, Value):
+            tensor = (
+                value.apply("CAST", "int8") if value.tensor.dtype == "bool" else value
+            ).stored()
+            tensor = layers.reshape(tensor, tensor.shape, tensor in (*inputs, *outputs.values()))
+        else:
+            raise ModelError(
+                f'the output "{layers.name}" is no tensor of numbers: export the model without it'
+            )
+        tensor.name, outputs[layers.name] = layers.name, tensor
+    return outputs, label
+
+
+def _zipped_names(graph: onnx.GraphProto) -> tuple[str, ...]:
+    lists = (each for node in graph.node if node.op_type == "ZipMap" for each in node.attribute)
+    return next((names_of(onnx.helper.get_attribute_value(each)) for each in lists), ())
+
+
+def _checkpoints(graph: onnx.GraphProto) -> Iterator[str]:
+    """The tensors whose last bit could change a later result by more than a tolerance."""
+    for node in graph.node:
+        if node.op_type == "QuantizeLinear":
+            yield node.output[0]
+        elif node.op_type.startswith(("TreeEnsemble", "ArgM")):
+            yield node.input[0]

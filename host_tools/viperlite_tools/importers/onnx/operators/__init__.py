@@ -1,0 +1,16 @@
+"""A converter for each ONNX operator, apart from those that the standard defines by others."""
+
+from viperlite_tools.importers.onnx.nodes import CONVERTERS
+from viperlite_tools.importers.onnx.operators import (
+    classical,
+    dense,
+    elementwise,
+    movement,
+    recurrent,
+    reductions,
+    trees,
+    windows,
+)
+
+__all__ = ["CONVERTERS", "classical", "dense", "elementwise", "movement", "recurrent"]
+__all__ += ["reductions", "trees", "windows"]
