@@ -14,6 +14,8 @@ from viperlite_tools.device import Board, Installed, Remote, boards, check_name
 from viperlite_tools.device.progress import Progress, silent
 from viperlite_tools.errors import BoardError, ModelError, UsageError
 from viperlite_tools.graph import Graph
+from viperlite_tools.importers.onnx import for_tflite
+from viperlite_tools.quantizer.aliases import guarded
 from viperlite_tools.tflite_writer import write_tflite
 
 _PACKAGE_MARK = b'"generator": "viperlite"'
@@ -96,6 +98,7 @@ def convert(model: Model, path: FilePath) -> None:
     graph = graph.front_end.network if graph.front_end else graph
     if not graph.outputs:
         raise ModelError("this export only scores anomalies, and has no network to convert")
+    graph = guarded(for_tflite(graph)) if graph.original else graph
     check_destination(Path(path), [] if isinstance(model, Graph) else [model])
     if Path(path).is_file() and Path(path).suffix.lower() != ".tflite":
         raise UsageError(f"{path} exists and is not a .tflite. Choose another name")

@@ -46,7 +46,7 @@ def _whole_number(least: int) -> Callable[[str], int]:
 
 def _model(parser: Parser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="a .tflite, an export or a manifest"
+        "model", metavar="MODEL", type=Path, help="a .tflite, an .onnx, an export or a manifest"
     )
     parser.add_argument("--labels", metavar="FILE", type=Path, help="class names, one to a line")
     parser.add_argument("--ops", metavar="FILE.py", type=Path, help="custom operators")

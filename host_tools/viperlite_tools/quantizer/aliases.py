@@ -27,3 +27,9 @@ def guards(graph: Graph) -> dict[Operator, Operator]:
         elif (is_alias or op.kind in _IN_PLACE) and len(readers[op.output]) > 1:
             hidden.add(op.output)
     return found
+
+
+def guarded(graph: Graph) -> Graph:
+    added = guards(graph)
+    operators = [each for op in graph.operators for each in (op, added.get(op)) if each]
+    return replace(graph, operators=operators)
