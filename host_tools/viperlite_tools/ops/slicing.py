@@ -9,6 +9,7 @@ from viperlite_tools.ops.registry import lowering
 from viperlite_tools.ops.shared.copying import TYPES, copy, same_type, share_or_copy
 from viperlite_tools.ops.shared.evaluate import evaluate
 from viperlite_tools.ops.shared.selection import gives_outputs
+from viperlite_tools.ops.shared.transposing import transpose_in_place
 from viperlite_tools.ops.shared.views import positions, view
 from viperlite_tools.schedule.program import Program
 
@@ -53,6 +54,10 @@ RULES = (same_type, constant_bounds, gives_outputs(_parts))
 @lowering("TRANSPOSE BROADCAST_TO", f"{TYPES} int32|int64 -> any", rules=RULES)
 def lower(op: Operator, program: Program) -> None:
     x = _source(op)
+    if op.kind == "TRANSPOSE" and transpose_in_place(
+        program, op.output, x, view(program, x, _parts(op)[0])
+    ):
+        return
     unused_bytes = x.nbytes - sum(y.nbytes for y in op.outputs)
     for y, part in zip(op.outputs, _parts(op), strict=True):
         if unused_bytes <= MAX_PINNED_BYTES:

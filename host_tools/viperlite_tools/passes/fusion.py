@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
+
 from viperlite_tools.graph import Graph, Operator, Tensor
+
+_LOWEST = {"int8": -128, "float32": np.finfo(np.float32).min}
 
 
 def fuse(graph: Graph) -> Graph:
@@ -64,13 +68,13 @@ def _converts(op: Operator, kind: str, reals: list[Tensor], integers: list[Tenso
 
 
 def _absorb_padding(graph: Graph) -> Graph:
-    """Give a PAD's rows and columns to the convolutions that read it, which pad for nothing."""
+    """Give a PAD's rows and columns to the windows that read it, which pad for nothing."""
     readers = _readers(graph)
     pads: dict[Tensor, Operator] = {}
     operators = []
     for op in graph.operators:
         if (
-            _is_built_in(op, "PAD")
+            _is_built_in(op, "PAD", "PADV2")
             and op.output not in graph.outputs
             and _can_absorb(op, readers[op.output])
         ):
@@ -85,14 +89,14 @@ def _absorb_padding(graph: Graph) -> Graph:
 
 def _can_absorb(pad: Operator, readers: list[Operator]) -> bool:
     x = pad.inputs[0]
+    kinds = ("CONV_2D", "DEPTHWISE_CONV_2D")
+    if len(pad.inputs) > 2:  # a maximum passes over the lowest value, as it does over padding
+        is_lowest = pad.inputs[2].values.item() == _LOWEST.get(x.dtype)
+        kinds = ("MAX_POOL_2D",) if is_lowest else ()
     return (
-        len(pad.inputs) == 2
-        and len(x.shape) == 4
+        len(x.shape) == 4
         and not pad.inputs[1].values[[0, 3]].any()
         and not x.is_variable
         and x.quantization == pad.output.quantization
-        and all(
-            _is_built_in(op, "CONV_2D", "DEPTHWISE_CONV_2D") and op.options["padding"] == "VALID"
-            for op in readers
-        )
+        and all(_is_built_in(op, *kinds) and op.options["padding"] == "VALID" for op in readers)
     )
