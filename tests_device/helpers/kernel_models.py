@@ -27,6 +27,8 @@ from tests_host.helpers.layers import activation, extreme_inputs, side_by_side, 
 from tests_host.helpers.networks import echo
 from viperlite_tools import api
 from viperlite_tools.api.diagnosis import SAMPLE_MODELS
+from viperlite_tools.graph import Operator
+from viperlite_tools.graph.forests import Branch, Forest, Leaf
 from viperlite_tools.ops.impulse.kmeans import Clusters
 from viperlite_tools.ops.mfcc import cepstra_operator, levels_operator
 from viperlite_tools.ops.reference.mfcc import Mfcc
@@ -95,11 +97,25 @@ def floats(rng, _):
     return graph, {f"input_{number}": values for number, values in enumerate(rows)}
 
 
+def trees(*_):
+    leaves = {1: Leaf(((0, 0.25), (1, -1.5))), 2: Leaf(((1, 0.1),))}
+    stumps = [{0: Branch("LEQ", n % 3, n / 2 - 1, 1, 2, False), **leaves} for n in range(5)]
+    x, y = float_layers.floats(1, 3), float_layers.floats(1, 2)
+    return Operator("TREE_ENSEMBLE", [x], [y], {"forest": Forest(stumps)})
+
+
+def transpose(*_):
+    """Large enough to be done in place."""
+    x, y = float_layers.floats(3, 23), float_layers.floats(23, 3)
+    return operator("TRANSPOSE", [x, constant([1, 0])], y)
+
+
 def assorted_operators(rng, _):
     both = assorted.batch_matmul, assorted.resize_bilinear, assorted.comparison
     cases = assorted.cases("int8", assorted.log_softmax, assorted.l2_normalization, *both)
     cases += assorted.cases("float32", assorted.elu, assorted.gelu, assorted.select, *both)
-    graph = assorted.graph_of(rng, [*cases, (assorted.gather_by_int64, "int8")])
+    cases += [(assorted.gather_by_int64, "int8"), (trees, "float32"), (transpose, "float32")]
+    graph = assorted.graph_of(rng, cases)
     return graph, assorted.inputs_of(rng, graph, rows=3)
 
 
