@@ -104,6 +104,7 @@ def test_each_operator_has_a_reference_that_these_tests_reach():
 
     # Front ends make these, and give each its own reference. TFLM does not have them.
     made_here = {"MicroFrontendScale", "StreamHistory", "WakeWordDetector"}
+    made_here |= {"MelLevels", "MelCepstra"}
     made_here |= {k for k, [x, *_] in lowerings().items() if ".impulse." in x.lower.__module__}
     assert lowerings().keys() - REFERENCES.keys() == {*made_here, *variables.OPERATORS}
 

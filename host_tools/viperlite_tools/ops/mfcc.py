@@ -10,7 +10,7 @@ import numpy as np
 from viperlite.kernels.impulse.frame import POINT
 from viperlite.kernels.mfcc.cepstra import BANDS, KNEE_BITS
 from viperlite_tools.graph import Operator, Reference, Tensor
-from viperlite_tools.ops.impulse.frame_steps import FrameSteps, _places, level
+from viperlite_tools.ops.impulse.frame_steps import FrameSteps, fft_places, level
 from viperlite_tools.ops.impulse.frames_reference import Frames
 from viperlite_tools.ops.reference.mfcc import Mfcc
 from viperlite_tools.ops.registry import lowering
@@ -68,7 +68,7 @@ class _LevelSteps(FrameSteps):
             length=length,
             weights=_q30(mfcc.taper),
             points=self._points,
-            places=_places(length),
+            places=fft_places(length),
         )
         self._transform()
         self._program.step(

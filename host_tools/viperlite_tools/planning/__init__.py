@@ -75,6 +75,7 @@ def _lower_whole(program: Program) -> None:
     entry.lower(op, program)
     # An input that the steps did not read must still be there for a dump.
     reads, writes = (program.whole_spans(tensors) for tensors in (op.inputs, op.outputs))
-    tensors = {span.address.base for span in (*reads, *writes)}
-    scratch = [buffer for buffer in program.buffers[known:] if buffer not in tensors]
+    # A tensor that the lowering makes on its way may overlap those, as they may each other.
+    scratch = [buffer for buffer in program.buffers[known:] if buffer.kind == "scratch"]
+    scratch = [x for x in scratch if all(x is not span.address.base for span in writes)]
     program.pieces.append(Piece(program.layer, len(program.steps), reads, writes, scratch))

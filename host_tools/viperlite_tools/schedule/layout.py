@@ -111,7 +111,6 @@ class Layout:
 
     def arena_map(self, positions: dict[int, int]) -> list[ArenaBuffer]:
         """`positions` takes the program's layers, -1 and its end included, to the file's."""
-        tensors = {address.base for address in self._program.addresses.values()}
         buffers = [
             ArenaBuffer(
                 b.name,
@@ -119,7 +118,7 @@ class Layout:
                 b.nbytes,
                 positions[b.first],
                 positions[b.last],
-                "tensor" if b in tensors else b.kind,
+                b.kind,
             )
             for b, offset in self._offsets.items()
             if b.nbytes

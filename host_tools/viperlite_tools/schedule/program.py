@@ -32,7 +32,7 @@ class Buffer:
     nbytes: int
     first: int
     last: int
-    kind: str = "scratch"  # or "rows", of a tensor that is never whole; `Layout` finds the others
+    kind: str = "scratch"  # or "tensor", or "rows" of a tensor that is never whole
 
 
 @dataclass(eq=False)
@@ -162,7 +162,8 @@ class Program:
         if tensor in self.homes:
             whole, offset = self.homes[tensor]
             return self.address(whole) + offset
-        return self.scratch(tensor.nbytes, tensor.name)
+        self.buffers.append(Buffer(tensor.name, tensor.nbytes, self.layer, self.layer, "tensor"))
+        return Address(self.buffers[-1])
 
     def _keep_alive(self, address: Address) -> Address:
         if isinstance(address.base, Buffer):

@@ -107,7 +107,7 @@ class FrameSteps:
             cycles=_LOAD_CYCLES[self._floats][is_emphasised] * count
             + _INPUT_CYCLES * frames.fft_length,
             points=self._points,
-            places=_places(frames.fft_length),
+            places=fft_places(frames.fft_length),
             count=count,
             length=frames.fft_length,
             hop_bytes=frames.hop * self._sample_bytes,
@@ -172,7 +172,7 @@ class FrameSteps:
         return levels
 
 
-def _places(length: int) -> np.ndarray:
+def fft_places(length: int) -> np.ndarray:
     """Each pair of samples is one point, and points go to their indices' reversed bits."""
     points = np.zeros(1, "<u2")
     while len(points) < length // 2:
