@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from types import ModuleType
 
+from viperlite.kernels.float32.ordered import LANES_BYTES
 from viperlite.kernels.float32.sums import SUM_BYTES
 from viperlite.kernels.float32.weighted import STATUS_BYTES
 from viperlite_tools.graph import Operator
@@ -59,7 +60,8 @@ def weigh(
 
 def new_scratch(program: Program, filters: int) -> Address:
     """What `weigh` needs for this many filters. Several calls can share it."""
-    return program.scratch(STATUS_BYTES + SUM_BYTES * min(filters, BLOCK_WORDS // 2))
+    quick_bytes = STATUS_BYTES + SUM_BYTES * min(filters, BLOCK_WORDS // 2)
+    return program.scratch(max(quick_bytes, LANES_BYTES))
 
 
 def _way(program: Program, filters: Filters) -> ModuleType:
