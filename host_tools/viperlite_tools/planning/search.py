@@ -69,11 +69,13 @@ class Search:
         """A stage is worth a look only if one of its layers, at its fastest, is over budget."""
         times: list[float] = [0]  # of the best plan for that many layers
         chosen: list[Stage] = []
-        tight = -1  # the latest layer that is over it
+        tight, earliest = -1, 0  # the latest layer that is over it, and the first of a sweep
+        layers = self._lowerer.layers
         for last, fastest in enumerate(self._fastest):
             tight = last if fastest.nbytes > budget else tight
-            options = [fastest]
-            for first in range(max(last + 1 - LONGEST_SWEEP, 0), tight + 1):
+            options = [fastest, self._whole(None)[last]]
+            earliest = max(earliest, last + 1 - LONGEST_SWEEP) if layers[last] else last
+            for first in range(earliest, tight + 1):
                 if times[first] < math.inf:
                     options += self._leaner(range(first, last + 1), budget)
             totals = {
@@ -82,6 +84,8 @@ class Search:
             }
             chosen.append(min(totals, key=totals.__getitem__))
             times.append(totals[chosen[-1]])
+            if min(times[-LONGEST_SWEEP:]) == math.inf:
+                return None
         plan, end = [], len(chosen)
         while end:
             plan.append(chosen[end - 1])
@@ -96,8 +100,8 @@ class Search:
 
     def _leaner(self, layers: range, budget: int) -> Iterator[_Option]:
         """The ways to run these layers as one stage. Each has the most scratch that fits."""
-        if len(layers) == 1:
-            options = (self._whole(room)[layers.start] for room in (None, *_ROOMS))
+        if len(layers) == 1 and layers.start in self._plain.takes_room:
+            options = (self._whole(room)[layers.start] for room in _ROOMS)
             yield from itertools.islice((x for x in options if x.nbytes <= budget), 1)
         for shape in self._shapes(layers):
             if max(shape.held) <= budget:

@@ -123,6 +123,7 @@ class Program:
         self.tuning, self.costs = target.tuning, target.tuning.costs
         self.layer = -1  # the position of the operator that is being lowered
         self.room: int | None = None  # the scratch that it should keep to, if the plan says
+        self.takes_room: set[int] = set()  # the layers that have asked
         self.steps: list[Step] = []
         self.pieces: list[Piece] = []
         self.buffers: list[Buffer] = []
@@ -226,6 +227,7 @@ class Program:
 
     def scratch_room(self, usual: range) -> int:
         """The scratch for a layer that is faster with more: what the arena has to spare."""
+        self.takes_room.add(self.layer)
         if self.room is not None:
             return self.room
         spare = max(0, self._peak_bytes - self._live_bytes[self.layer]) + self._peak_bytes // 5
