@@ -38,6 +38,7 @@ _TFLM_TYPES = {
     "GATHER": ("float32", "int8"),
     "SELECT_V2": ("float32", "int8", "int16"),
 }
+_MOST_INPUTS = 256  # that join a long sequence. TFLM keeps at most 1,024 buffers
 _NOT_FOR_INT16 = ("REDUCE_MAX", "REDUCE_MIN", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "MIRROR_PAD")
 
 
@@ -45,7 +46,7 @@ def is_beyond_tflm(op: Operator) -> bool:
     """Whether the NumPy reference must stand in for a builtin operator."""
     if op.kind == "STRIDED_SLICE" and len(op.inputs[0].shape) > 4:
         return True
-    if _lacks_the_types(op):
+    if _lacks_the_types(op) or len(op.inputs) > _MOST_INPUTS:
         return has_reference(op)
     if op.kind not in _TFLM_TYPES or not has_reference(op):
         return False
