@@ -29,11 +29,11 @@ def check(board, graph):
 
 
 @on_a_pico
-@pytest.mark.parametrize(("seed", "is_tight"), [(1, False), (5, True), (15, True), (28, True)])
-def test_random_networks_match(board, seed, is_tight):
+@pytest.mark.parametrize(("seed", "times_the_least"), [(1, 99), (5, 1.5), (15, 2), (28, 1)])
+def test_random_networks_match(board, seed, times_the_least):
     graph = api.open_model(network(seed), cores=2)
-    if is_tight:
-        graph = api.open_model(graph, max_arena=least_arena(graph, Target.of(board.info)) * 3 // 2)
+    limit = int(least_arena(graph, Target.of(board.info)) * times_the_least)
+    graph = api.open_model(graph, max_arena=limit)
     assert any(stage.band for stage in check(board.device, graph).stages)
 
 
