@@ -1,16 +1,22 @@
 """Layers that run together in bands of rows, and the loops that a table makes of their steps."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from tests_device.helpers.boards import own_board
 from tests_device.helpers.programs import load, value
+from tests_host.helpers import elementwise, float_layers, layers, movements, other_types
 from tests_host.helpers.graphs import random_inputs
 from tests_host.helpers.random_cnns import least_arena, random_cnn
 from viperlite_tools import api
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler import compile_graph
 from viperlite_tools.oracle import Oracle
+from viperlite_tools.planning import Lowerer
+from viperlite_tools.planning.rows import row_wise
+from viperlite_tools.schedule.places import Stage
 
 
 @pytest.mark.boards("emulated-esp32", "attached")  # which faults on an unaligned access
@@ -24,6 +30,31 @@ def test_random_networks_match_at_limits_down_to_the_least(board, seed):
         assert model.compiled.sweeps
         assert model.compiled.arena_bytes <= limit
         model.assert_matches_tflm(rows=1)
+
+
+FAMILIES = {
+    "int8": [layers.conv, layers.depthwise, layers.fully_connected, layers.pool, layers.softmax],
+    "elementwise": [*elementwise.MAKERS, movements.pad, movements.concatenation],
+    "float32": float_layers.MAKERS,
+    "int16": other_types.INT16,
+    "uint8": other_types.BEYOND_TFLM,
+}
+
+
+@pytest.mark.boards("emulated-esp32", "attached")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_layer_that_has_rows_matches_a_row_at_a_time(board, family, monkeypatch):
+    def row_by_row(lowerer):
+        cuts = enumerate(lowerer.layers)
+        return tuple(Stage(range(n, n + 1), int(cut is not None), (0,)) for n, cut in cuts)
+
+    monkeypatch.setattr(Lowerer, "layer_by_layer", row_by_row)
+    rng = np.random.default_rng(0)
+    found = (filter(row_wise, (make(rng) for _ in range(30))) for make in FAMILIES[family])
+    graph = layers.side_by_side(op for each in found for op in itertools.islice(each, 2))
+    model = board.load(graph)
+    assert len(model.compiled.stops) > 2 * len(graph.operators) > 8
+    model.assert_matches_tflm(layers.extreme_inputs(rng, graph), raw=True)
 
 
 @pytest.fixture
