@@ -11,7 +11,7 @@ Parser = argparse.ArgumentParser
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = Parser(
         prog="viperlite",
-        description="Run TensorFlow Lite and Edge Impulse models on stock MicroPython.",
+        description="Run TensorFlow Lite, ONNX and Edge Impulse models on stock MicroPython.",
         epilog="Exit status: 0 done; 1 a difference or a failure on the board; "
         "2 a wrong call or an unusable file.",
     )
