@@ -73,8 +73,8 @@ def _work() -> None:
 def _start_thread() -> None:
     if sys.platform != "rp2":
         raise ValueError(
-            "MicroPython can use a second core only on an RP2040 or RP2350, and this is %s: "
-            "use one core" % sys.implementation._machine
+            "only MicroPython's rp2 firmware can use a second core, and this is %s: use one core"
+            % sys.platform
         )
     if MAY_BE_ESP32:
         raise ValueError("two cores need the RP2350's Arm firmware: install that, or use one core")
