@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -101,6 +102,15 @@ class Operator:
 
     def __str__(self) -> str:
         return f"layer {self.index}, {self.kind}"
+
+
+def readers_of(operators: Sequence[Operator]) -> dict[Tensor, list[Operator]]:
+    """An empty list for a tensor that none of them reads."""
+    readers = defaultdict(list)
+    for op in operators:
+        for tensor in op.inputs:
+            readers[tensor].append(op)
+    return readers
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,11 @@
 A converter leaves them apart when the batch is open. Each copies the whole image.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import Operator, Tensor, readers_of
 from viperlite_tools.passes.shapes import output_shapes
 
 _RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
@@ -16,10 +15,7 @@ _STEPS = ("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor")
 
 
 def restore_dilation(operators: list[Operator], outputs: list[Tensor]) -> list[Operator]:
-    readers: dict[Tensor, list[Operator]] = defaultdict(list)
-    for op in operators:
-        for tensor in op.inputs:
-            readers[tensor].append(op)
+    readers = readers_of(operators)
     replaced: dict[Operator, list[Operator]] = {}
     for op in operators:
         chain = [op] if op.kind == "SPACE_TO_BATCH_ND" else []

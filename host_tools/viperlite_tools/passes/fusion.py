@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
 
 _LOWEST = {"int8": -128, "float32": np.finfo(np.float32).min}
 
@@ -22,20 +21,12 @@ def _is_built_in(op: Operator, *kinds: str) -> bool:
     return op.kind in kinds and not op.lowering
 
 
-def _readers(graph: Graph) -> dict[Tensor, list[Operator]]:
-    readers = defaultdict(list)
-    for op in graph.operators:
-        for tensor in op.inputs:
-            readers[tensor].append(op)
-    return readers
-
-
 def _unwrap_floats(graph: Graph) -> Graph:
     """Let the integer tensors inside float conversions be the model's inputs and outputs.
 
     An image then never sits in RAM at four bytes a value.
     """
-    readers = _readers(graph)
+    readers = readers_of(graph.operators)
     inner: dict[Tensor, Tensor] = {}
     operators = []
     for op in graph.operators:
@@ -69,7 +60,7 @@ def _converts(op: Operator, kind: str, reals: list[Tensor], integers: list[Tenso
 
 def _absorb_padding(graph: Graph) -> Graph:
     """Give a PAD's rows and columns to the windows that read it, which pad for nothing."""
-    readers = _readers(graph)
+    readers = readers_of(graph.operators)
     pads: dict[Tensor, Operator] = {}
     operators = []
     for op in graph.operators:

@@ -7,7 +7,7 @@ of the last stops it. That one's output is never used, so we drop it when we rea
 
 from dataclasses import replace
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
 from viperlite_tools.quantizer import layers
 
 _IN_PLACE = {"ADD", "SUB", "MUL", "DIV", "SOFTMAX", "TANH", "LOGISTIC"}
@@ -15,7 +15,7 @@ _IN_PLACE = {"ADD", "SUB", "MUL", "DIV", "SOFTMAX", "TANH", "LOGISTIC"}
 
 def guards(graph: Graph) -> dict[Operator, Operator]:
     """For each reshape that needs it, the layer to put after it."""
-    readers, found = layers.readers_of(graph), {}
+    readers, found = readers_of(graph.operators), {}
     hidden: set[Tensor] = set()  # those that LiteRT may not count, and that have other readers
     for op in graph.operators:
         is_alias = op.kind in layers.RESHAPING

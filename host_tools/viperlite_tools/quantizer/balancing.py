@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.features import Readers, follow
 from viperlite_tools.quantizer.folding import scale_outputs
@@ -25,7 +25,7 @@ _LEAST_SHARE = 0.02  # of the strongest feature's effect, which one that the row
 
 def balance(graph: Graph, rows: Rows) -> list[Operator]:
     """Change a folded graph in place, and give the layers that were put before its inputs."""
-    readers = layers.readers_of(graph)
+    readers = readers_of(graph.operators)
     sources = {
         op.output: op
         for op in graph.operators

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
 from viperlite_tools.graph.variables import Variable, Variables
 from viperlite_tools.oracle.engines import is_beyond_tflm
 from viperlite_tools.oracle.repairs import repair
@@ -29,7 +29,7 @@ class Converter:
 
     def __init__(self, graph: Graph, ranges: Ranges) -> None:
         self.graph, self._ranges = graph, ranges
-        self._readers = layers.readers_of(graph)
+        self._readers = readers_of(graph.operators)
         self._variables = Variables(graph).by_handle
         self._twins = {op: group for group in layers.twins(graph) for op in group}
         self._dequantized = {

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.features import follow
@@ -34,7 +34,7 @@ def fold(graph: Graph) -> Graph:
 class Wiring:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.present = graph, set(graph.operators)
-        self.readers = layers.readers_of(graph)
+        self.readers = readers_of(graph.operators)
         self.writers = {y: op for op in graph.operators for y in op.outputs}
 
     def only_reader(self, tensor: Tensor) -> Operator | None:

@@ -61,14 +61,6 @@ def multiply_adds(op: Operator) -> int:
     return weights * op.output.size // op.output.shape[-1]
 
 
-def readers_of(graph: Graph) -> dict[Tensor, list[Operator]]:
-    readers = defaultdict(list)
-    for op in graph.operators:
-        for tensor in op.inputs:
-            readers[tensor].append(op)
-    return readers
-
-
 def reference_of(op: Operator, graph: Graph) -> Function:
     lowerings()  # which finds the references' files too
     return REFERENCES[op.kind](op, graph)

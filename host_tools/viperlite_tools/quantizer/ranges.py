@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Quantization, Tensor
+from viperlite_tools.graph import Graph, Operator, Quantization, Tensor, readers_of
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.rows import Rows
 from viperlite_tools.quantizer.simulation import simulate
@@ -60,7 +60,7 @@ class Ranges:
     def __init__(self, graph: Graph, rows: Rows, scaled: Collection[Tensor] = ()) -> None:
         """In `scaled`, each feature has been fitted to its own extremes among these rows."""
         self._scaled = scaled
-        self._graph, self._readers = graph, layers.readers_of(graph)
+        self._graph, self._readers = graph, readers_of(graph.operators)
         self._writers = {y: op for op in graph.operators for y in op.outputs}
         self._ends: dict[Tensor, list[np.ndarray]] = defaultdict(list)  # of each row
         self._least_best: dict[Tensor, float] = {}  # of the logits that a softmax sees together
