@@ -11,7 +11,14 @@ import numpy as np
 import pytest
 
 from tests_device.helpers.boards import own_board
-from tests_device.helpers.kernel_models import MODELS, camera, with_weights
+from tests_device.helpers.kernel_models import (
+    MODELS,
+    camera,
+    floats,
+    integers,
+    short_fft,
+    with_weights,
+)
 from tests_device.helpers.programs import load, value
 from viperlite_tools import api
 from viperlite_tools.codegen.target import Target
@@ -44,10 +51,21 @@ def test_these_models_use_every_kernel(tmp_path_factory):
 
 
 @pytest.mark.boards(without=["local"])
-@pytest.mark.parametrize("kernels", ["fastest", "viper"])
 @pytest.mark.parametrize("make", MODELS)
-def test_on_every_board(board, make, kernels, tmp_path):
-    check(board.device, make, tmp_path, kernels)
+def test_on_every_board(board, make, tmp_path):
+    check(board.device, make, tmp_path)
+
+
+# An S2's viper is an ESP32's, and the Pico's runs on a quicker emulator below.
+@pytest.mark.boards(without=["local", "emulated-esp32s2", "emulated-pico"])
+@pytest.mark.parametrize("make", MODELS)
+def test_as_viper(board, make, tmp_path):
+    check(board.device, make, tmp_path, "viper")
+
+
+@pytest.mark.boards("emulated-pico")
+def test_as_viper_on_the_pico(board, tmp_path):
+    check(board.device, with_weights, tmp_path, "viper")
 
 
 @pytest.mark.boards(without=["local"])
@@ -71,16 +89,19 @@ def pico2_firmware():
         yield board
 
 
-@pytest.mark.parametrize("make", MODELS)
+@pytest.mark.parametrize("make", [with_weights, integers, floats, short_fft])  # its DSP and FPU
 def test_on_the_pico_2s_own_firmware(pico2_firmware, make, tmp_path):
     check(pico2_firmware, make, tmp_path)
 
 
-def test_on_a_cortex_m3_which_has_no_dsp(tmp_path_factory):
+@pytest.mark.parametrize(
+    ("arch", "kernels"), [("armv7em", "fastest"), ("armv6m", "viper")], ids=["m3", "pico's viper"]
+)
+def test_the_code_of_a_lesser_cortex_on_a_pico_2(arch, kernels, tmp_path_factory):
     with own_board("emulated-pico2") as board:
-        board.info = replace(board.info, arch="armv7em")
+        board.info = replace(board.info, arch=arch)
         for make in MODELS:
-            check(board, make, tmp_path_factory.mktemp("x"))
+            check(board, make, tmp_path_factory.mktemp("x"), kernels)
 
 
 def test_a_table_for_an_esp32_is_refused_on_an_s2_where_it_would_crash():

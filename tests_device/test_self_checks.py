@@ -89,7 +89,10 @@ def test_doctor_finds_the_corrupted_kernel_and_goes_on(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("name", device.emulated.NAMES)
-def test_doctor_passes_and_leaves_nothing(name, capsys):
+def test_doctor_passes_and_leaves_nothing(name, capsys, monkeypatch):
+    if name == device.emulated.PICO:  # which is slow, and runs the others in test_every_kernel.py
+        for family in list(SAMPLE_MODELS)[1:]:
+            monkeypatch.delitem(SAMPLE_MODELS, family)
     with emulator(name) as started:
         status = cli.main(["doctor", "--port", started.port, "--json"])
         report = json.loads(capsys.readouterr().out)
