@@ -49,6 +49,7 @@ class Compiler:
             )
         self._graph, self._target = graph, target
         self._lowerer = Lowerer(fuse(graph), target)
+        self._lower = functools.cache(self._lowerer.lower)
         self._build = functools.cache(self._build)
         self._search = functools.cache(self._search)
 
@@ -120,8 +121,7 @@ class Compiler:
         return max([compiled.arena_bytes - limit if limit else 0, *excesses])
 
     def _search(self, cores: int) -> Search:
-        plain = self._build(self._lowerer.layer_by_layer(), cores)
-        return Search(self._lowerer, plain.program)
+        return Search(self._lowerer, self._lower(self._lowerer.layer_by_layer(), cores))
 
     def _build(self, plan: Plan, cores: int, is_tight: bool = False) -> Build:
-        return build(self._graph, plan, self._lowerer.lower(plan, cores), self._target, is_tight)
+        return build(self._graph, plan, self._lower(plan, cores), self._target, is_tight)

@@ -113,12 +113,12 @@ class Remote:
             layer = compiled.layers[stop.layer]
             op, is_whole = layer.operator, not stop.is_band
             before = [
-                self.read(part.place) if part and with_inputs and is_whole else None
-                for part in stop.inputs
+                self.read(place) if place and with_inputs and is_whole else None
+                for place in stop.inputs
             ]
             places = [
-                part.place if part and (only is None or y in only) else None
-                for y, part in zip(op.outputs, stop.outputs, strict=True)
+                place if only is None or y in only else None
+                for y, place in zip(op.outputs, stop.outputs, strict=True)
             ]
             if stop.has_steps:
                 ready, after = self._run(frame.RUN_TO_STOP, bytes([is_first]), [layer], places)

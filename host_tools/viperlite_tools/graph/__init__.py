@@ -12,6 +12,8 @@ import numpy as np
 
 from viperlite_tools.graph.camera import Camera
 
+RESHAPES = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}  # which only give bytes another shape
+
 
 @dataclass(frozen=True)
 class Quantization:

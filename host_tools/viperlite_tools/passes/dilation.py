@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor, readers_of
+from viperlite_tools.graph import RESHAPES, Operator, Tensor, readers_of
 from viperlite_tools.passes.shapes import output_shapes
 
-_RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
 _STEPS = ("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor")
 
 
@@ -31,7 +30,7 @@ def restore_dilation(operators: list[Operator], outputs: list[Tensor]) -> list[O
 
 def _as_one(chain: list[Operator]) -> list[Operator] | None:
     split, join = chain[0], chain[-1]
-    match [op for op in chain[1:] if op.kind not in _RESHAPES]:
+    match [op for op in chain[1:] if op.kind not in RESHAPES]:
         case [Operator("CONV_2D" | "DEPTHWISE_CONV_2D") as conv, Operator("BATCH_TO_SPACE_ND")]:
             pass
         case _:

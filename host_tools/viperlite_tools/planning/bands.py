@@ -10,10 +10,10 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.graph import RESHAPES, Graph, Tensor
 from viperlite_tools.ops.shared.copying import copy_bytes
 from viperlite_tools.passes.checking import lowering_for
-from viperlite_tools.planning.rows import RESHAPES, RowWise
+from viperlite_tools.planning.rows import RowWise
 from viperlite_tools.schedule.planner import ALIGNMENT
 from viperlite_tools.schedule.program import (
     Address,

@@ -5,8 +5,7 @@ That saves the copies, and the memory planner sees one buffer where it would see
 
 import math
 
-from viperlite_tools.graph import Graph, Tensor
-from viperlite_tools.planning.rows import RESHAPES
+from viperlite_tools.graph import RESHAPES, Graph, Tensor
 from viperlite_tools.schedule.planner import ALIGNMENT
 
 _MANY = 8  # inputs. Fewer are branches, which may well be cheaper to keep apart until they join

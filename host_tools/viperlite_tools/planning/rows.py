@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import RESHAPES, Operator, Tensor
 from viperlite_tools.ops.shared.views import squeezed
 from viperlite_tools.ops.shared.windows import Axis, window_of
 
 _WINDOWED = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
-RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _ROW_FOR_ROW = (*RESHAPES, "FULLY_CONNECTED", "SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION")
 _ELEMENTWISE = (
     *("ADD", "SUB", "MUL", "DIV", "MINIMUM", "MAXIMUM", "SQUARED_DIFFERENCE", "PRELU"),

@@ -7,8 +7,7 @@ of the last stops it. That one's output is never used, so we drop it when we rea
 
 from dataclasses import replace
 
-from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
-from viperlite_tools.quantizer import layers
+from viperlite_tools.graph import RESHAPES, Graph, Operator, Tensor, readers_of
 
 _IN_PLACE = {"ADD", "SUB", "MUL", "DIV", "SOFTMAX", "TANH", "LOGISTIC"}
 
@@ -18,7 +17,7 @@ def guards(graph: Graph) -> dict[Operator, Operator]:
     readers, found = readers_of(graph.operators), {}
     hidden: set[Tensor] = set()  # those that LiteRT may not count, and that have other readers
     for op in graph.operators:
-        is_alias = op.kind in layers.RESHAPING
+        is_alias = op.kind in RESHAPES
         if is_alias and op.inputs[0] in hidden:
             hidden.add(op.output)
             if [each.kind in _IN_PLACE for each in readers[op.output]] == [True]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor, readers_of
+from viperlite_tools.graph import RESHAPES, Graph, Operator, Tensor, readers_of
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.features import follow
@@ -12,7 +12,7 @@ from viperlite_tools.tflite_schema import default_options
 
 _ACTIVATION = "fused_activation_function"
 _TAKE_ACTIVATIONS = {*layers.WEIGHTED, "ADD", "SUB", "MUL"}
-_KEEP_ORDER = layers.RESHAPING | {"TRANSPOSE", "MAX_POOL_2D", "REDUCE_MAX"}
+_KEEP_ORDER = RESHAPES | {"TRANSPOSE", "MAX_POOL_2D", "REDUCE_MAX"}
 
 Affine = tuple[Tensor, np.ndarray, np.ndarray]  # x, and the scale and offset that it is given
 
@@ -116,7 +116,7 @@ def _fuse_backwards(op: Operator, wiring: Wiring) -> bool:
             return False
     elif affine := _affine(op):
         x, activation = affine[0], op.options[_ACTIVATION]
-        source = wiring.source(x, layers.RESHAPING)
+        source = wiring.source(x, RESHAPES)
         if not source or not _scale_outputs(source, affine, wiring):
             return False
     else:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import RESHAPES, Graph, Operator, Tensor
 from viperlite_tools.graph.variables import Variables
 from viperlite_tools.ops import lowerings
 from viperlite_tools.ops.reference import REFERENCES, Function
@@ -18,9 +18,8 @@ WEIGHTED = {
     "DEPTHWISE_CONV_2D": (3, 3),
     "TRANSPOSE_CONV": (0, 3),
 }
-RESHAPING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}
 # Each value of the output is a zero, or comes from a place that is known beforehand.
-MOVING = RESHAPING | {"TRANSPOSE", "REVERSE_V2", "TILE", "BROADCAST_TO", "GATHER"}
+MOVING = RESHAPES | {"TRANSPOSE", "REVERSE_V2", "TILE", "BROADCAST_TO", "GATHER"}
 MOVING |= {"SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "UNPACK", "PACK", "CONCATENATION"}
 MOVING |= {"PAD", "PADV2", "MIRROR_PAD", "RESIZE_NEAREST_NEIGHBOR"}
 MOVING |= {"SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"}

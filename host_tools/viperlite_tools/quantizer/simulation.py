@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import RESHAPES, Graph, Operator, Tensor
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES, real_values
 from viperlite_tools.graph.state import has_state, sequence_state
 from viperlite_tools.graph.values import is_quantized, real_range
@@ -123,7 +123,7 @@ class _Simulation:
         if op.reference:
             function = op.reference.start()
             return _by_row(lambda *arrays: list(function(arrays) or ()))
-        if kind in ("QUANTIZE", "DEQUANTIZE", *layers.RESHAPING):
+        if kind in ("QUANTIZE", "DEQUANTIZE", *RESHAPES):
             return lambda x, *_: x
         if kind == layers.LSTM:
             return functools.partial(_lstm, op, functools.partial(self._rounded, op.output))

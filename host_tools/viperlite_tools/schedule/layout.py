@@ -10,7 +10,7 @@ from viperlite.table import BLOCK_REGION, NO_BLOCK
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.variables import Variables
 from viperlite_tools.schedule import planner
-from viperlite_tools.schedule.places import ArenaBuffer, Part, Place, Stop
+from viperlite_tools.schedule.places import ArenaBuffer, Place, Stop
 from viperlite_tools.schedule.program import Address, Buffer, Constant, Program, State, Step
 from viperlite_tools.schedule.rolling import Call, Form, Unit
 
@@ -80,12 +80,12 @@ class Layout:
 
     def stops(self, graph: Graph, positions: dict[int, int]) -> list[Stop]:
         """For each piece, and for each layer of the user's `graph` that was fused away."""
-        whole = {tensor: Part(0, place) for tensor, place in self.places.items()}
+        whole = self.places
         fused = deque(sorted(set(range(len(graph.operators))) - set(positions.values())))
         stops, done, unfinished = [], 0, set()
 
         def stop(
-            layer: int, has_steps: bool, parts: dict[Tensor, Part], is_band: bool = False
+            layer: int, has_steps: bool, parts: dict[Tensor, Place], is_band: bool = False
         ) -> None:
             op = graph.operators[layer]
             inputs, outputs = (list(map(parts.get, each)) for each in (op.inputs, op.outputs))
@@ -97,7 +97,7 @@ class Layout:
                 stop(fused.popleft(), False, {} if unfinished else whole)
             if piece.is_band:
                 parts = {
-                    x.tensor: Part(x.start, Place(*self.locate(x.address)[:2], x.nbytes))
+                    x.tensor: Place(*self.locate(x.address)[:2], x.nbytes)
                     for x in (*piece.reads, *piece.writes)
                 }
                 unfinished.add(layer)

@@ -75,19 +75,11 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Part:
-    """Some bytes of a tensor, from `start` on."""
-
-    start: int
-    place: Place
-
-
-@dataclass(frozen=True)
 class Stop:
     """Where a traced run stops: after a layer of the user's graph, or after a band of its rows."""
 
     layer: int
     has_steps: bool
     is_band: bool
-    inputs: list[Part | None]  # None for a constant, and for a tensor that was fused away
-    outputs: list[Part | None]
+    inputs: list[Place | None]  # None for a constant, and for a tensor that was fused away
+    outputs: list[Place | None]

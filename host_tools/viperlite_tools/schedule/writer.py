@@ -127,7 +127,7 @@ def _stops(graph: Graph, way: Way) -> tuple[bytes, bytes]:
     stops, starts, lines = bytearray(), {}, bytearray()
     for stop in way.stops:
         op = graph.operators[stop.layer]
-        places = ([x and _place(x.place) for x in each] for each in (stop.inputs, stop.outputs))
+        places = ([x and _place(x) for x in each] for each in (stop.inputs, stop.outputs))
         line = _json([op.kind, int(stop.has_steps), *places]).rstrip() + b"\n"
         if line not in starts:
             starts[line] = len(lines)
