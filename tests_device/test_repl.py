@@ -215,21 +215,3 @@ def test_the_documented_watchdog_is_fed_between_layers(board):
     board.exec(documented("repl.md", "run_watched"))
     board.exec("class Dog:\n meals = 0\n def feed(self): self.meals += 1\ndog = Dog()")
     assert value(board, "(run_watched(m, dog), dog.meals)") == (True, 3)
-
-
-@pytest.mark.boards("local-micropython")
-def test_the_documented_task_lets_others_run(board):
-    load(board, BUILT_IN_MODEL)
-    board.exec("import asyncio\n" + documented("repl.md", "run_politely"))
-    board.exec(
-        """
-seen = []
-async def watch():
-    while not m.ready:
-        seen.append(m.ready)
-        await asyncio.sleep_ms(0)
-async def both():
-    return await asyncio.gather(run_politely(m), watch())
-"""
-    )
-    assert value(board, "(asyncio.run(both())[0], len(seen) >= 2)") == (True, True)

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
     Trace = Callable[[int, str, list[Any], list[Any]], object]
 
+# A cursor above 0 is the next call of a run that is part done. With these, it has not begun.
+_FED = -2
+_DUE = -1
+
 
 @viper
 def _sampled(content: ptr8, size: int, total: int) -> int:
@@ -57,8 +61,9 @@ class Model:
         self.labels: list[str] = schedule.description["labels"]
         self.memory: list[memoryview] = []
         self.streamed_bytes = 0
-        self.feed: Callable[[Any], bool] = self._cannot_feed  # extensions replace these two
-        self._invoke_afresh: Callable[[], bool] = self.invoke
+        self.feed: Callable[..., bool] = self._cannot_feed  # extensions replace these three
+        self._forget: Callable[[], None] | None = None
+        self._after_steps: Callable[[], object] | None = None
         self._has_classes: bool = schedule.description["classes"]
         self._extensions: list[Any] = []
         self._second_core: Any = None
@@ -74,7 +79,7 @@ class Model:
                     return getattr(extension, name)
             raise AttributeError("model %r has no %r" % (self.name, name))
 
-    def _cannot_feed(self, _: Any) -> bool:
+    def _cannot_feed(self, _: Any, wait: bool = True) -> bool:
         self._check_open()
         raise ValueError(
             "model %r has no feed(): flash it with --axes, --sound or, for pictures, "
@@ -176,12 +181,26 @@ class Model:
 
     def step(self) -> bool:
         """Do a short slice of a run, and return whether there is more. Then look at `ready`."""
-        # A program that keeps the view of an input may have written a new one since the last step.
-        if self._cursor and _fingerprint_of(self._inputs) != self._left_in_inputs:
-            self._cursor = 0
-        self._advance(False)
+        if self._cursor == _FED:
+            self._cursor = _DUE  # taking the data was the first slice
+        else:
+            # A program that keeps the view of an input may have written a new one since the last.
+            if not self._cursor or _fingerprint_of(self._inputs) != self._left_in_inputs:
+                self._cursor, self._after_steps = 0, None
+            self._advance(False)
+            if not self._cursor and self._after_steps:
+                self._after_steps()
         self._left_in_inputs = _fingerprint_of(self._inputs)
-        return self._cursor > 0
+        return self._cursor != 0
+
+    def _run_fed(self, wait: bool) -> bool:
+        """Run on the input that was just written, or else leave that to `step()`."""
+        if self._forget:
+            self._forget()
+        if wait:
+            return self.invoke()
+        self._cursor, self.ready = _FED, False
+        return True
 
     def run_to_stop(self, is_first: bool = False) -> bool:
         """The steps of the next layer, or band of one. False means that they ended the run."""
@@ -192,7 +211,7 @@ class Model:
     def _advance(self, to_stop: bool) -> bool:
         self._check_open()
         self.ready = False
-        cursor = self._cursor
+        cursor = max(self._cursor, 0)
         self._cursor = 0  # after an exception, a run starts afresh
         cursor = self._steps.advance(cursor, to_stop)
         self.ready = cursor == 0
@@ -231,7 +250,7 @@ class Model:
             saturated += ports[index].write(values)
             index += 1
         self.saturated = saturated
-        return self._invoke_afresh()
+        return self._run_fed(True)
 
     def reset(self) -> None:
         """Go back to the state just after `load()`."""
@@ -250,7 +269,8 @@ class Model:
                 self._second_core.stop()
             self.memory, self._inputs, self._outputs = [], [], []
             self._calls = [(self._cannot_feed, None)]  # which says that it is closed
-            self._extensions, self.feed, self._invoke_afresh = [], self._cannot_feed, self.invoke
+            self._extensions, self.feed, self._cursor = [], self._cannot_feed, 0
+            self._forget = self._after_steps = None
             gone: Any = None  # `del` would leave the values where the collector still finds them
             self._steps = self._table = gone
             gc.collect()

@@ -29,7 +29,7 @@ class Extension:
     def reset(self) -> None:
         pass
 
-    def feed(self, frame: Any) -> bool:
+    def feed(self, frame: Any, wait: bool = True) -> bool:
         if not is_bytes(frame) or len(frame) != self._frame_bytes:
             raise ValueError(
                 "feed() takes the %d bytes of a %s frame: flash with --camera for another kind"
@@ -45,4 +45,4 @@ class Extension:
             routine.record[STOP] = stop
             routine.function(routine.argument)
         self._model.saturated = 0
-        return self._model._invoke_afresh()
+        return self._model._run_fed(wait)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from viperlite.kernels.take_floats import CLIPPED
 from viperlite.kernels.take_pcm import FLOATS, PCM, SAMPLES
+from viperlite.runs import Runs
 
 if TYPE_CHECKING:
     from viperlite.model import Model
-    from viperlite.port import Port
 
 
 class Extension:
@@ -30,20 +30,18 @@ class Extension:
             self._floats = bytearray(4 * settings["piece"])
             self._to_floats.point(PCM, self._piece, 0)
             self._to_floats.point(FLOATS, self._floats, 0)
-        self._outputs = [port.view for port in model._outputs]
+        self._runs = Runs(model, settings)
         self._stride_bytes = 2 * settings["stride"]
-        self._detected: Port | None = settings.get("detected")
         self._window: Any = BytesIO(self._size)  # pyright: ignore[reportArgumentType]
-        self._result: Any = BytesIO(sum(map(len, self._outputs)))  # pyright: ignore[reportArgumentType]
         self._spill: Any = BytesIO()
         model.feed = self.feed
 
     def reset(self) -> None:
         self._window.seek(0)
         self._gap = 0  # bytes that lie before the next window, where the stride is longer than one
-        self._has_result = False
+        self._runs.reset()
 
-    def feed(self, chunk: Any) -> bool:
+    def feed(self, chunk: Any, wait: bool = True) -> bool:
         """Whether the chunk gave a result. The outputs keep the latest until there is another."""
         try:
             self._spill.seek(0)
@@ -55,7 +53,7 @@ class Extension:
         window = self._window
         size = self._size
         offset = 0
-        has_run = is_new = False
+        is_due = False
         while True:
             wanted = min(self._gap, size) or size - window.tell()
             count = window.write(chunk, offset, wanted)
@@ -64,30 +62,18 @@ class Extension:
                 self._gap -= count
                 window.seek(0)
             elif count == wanted:
-                has_run = True
-                is_new = self._run() or is_new
+                self._fill_input()
+                is_due = True
             if count < wanted:
-                break
-        if has_run:
-            self._model.ready = self._has_result
-            if self._has_result:
-                self._result.seek(0)
-                for view in self._outputs:
-                    self._result.readinto(view)
-        return is_new
+                return is_due and self._runs.end(wait)
 
-    def _run(self) -> bool:
+    def _fill_input(self) -> None:
+        self._runs.make_way()
         at = 0
         while at < self._size:
             at += self._take_piece(at)
         self._gap = max(0, self._stride_bytes - self._size)
-        if not self._model._invoke_afresh() or (self._detected and not self._detected.view[0]):
-            return False
-        self._result.seek(0)
-        for view in self._outputs:
-            self._result.write(view)
-        self._has_result = True
-        return True
+        self._model._run_fed(False)
 
     def _take_piece(self, at: int) -> int:
         """Pass on the window's bytes from `at`, move them back by a stride, and count them."""

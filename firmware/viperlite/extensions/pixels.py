@@ -28,12 +28,12 @@ class Extension:
     def reset(self) -> None:
         pass
 
-    def feed(self, frame: Any) -> bool:
+    def feed(self, frame: Any, wait: bool = True) -> bool:
         """Run on a picture's bytes, row by row: one for a grey pixel, or red, green and blue."""
         if not is_bytes(frame):
             raise ValueError("feed() takes a picture as bytes: give a list to classify()")
         self._write(frame)
-        return self._model._invoke_afresh()
+        return self._model._run_fed(wait)
 
     def _write(self, values: Any) -> int:
         rgb = self._rgb

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from viperlite.kernels.language import ptr32, viper
 from viperlite.kernels.take_floats import CLIPPED
 from viperlite.port import BYTES_CODE, FLOAT_CODE
+from viperlite.runs import Runs
 
 if TYPE_CHECKING:
     from viperlite.model import Model
@@ -34,9 +35,7 @@ class Extension:
         self._size = port.size
         self._axes = settings.get("axes", port.shape[-1])
         self._lanes = self._axes if settings.get("axes_first") else 1
-        # A model whose runs depend on each other may also end some early, and keeps its outputs.
-        streamed = model._outputs if settings.get("streams") else ()
-        self._kept = [(each.view, bytearray(len(each.view))) for each in streamed]
+        self._runs = Runs(model, settings)
         self._ring: Any = array("f", range(self._size))
         self._single: list[Any] = [0]
         model.stride = settings["stride"]  # in samples; a program may set another
@@ -47,26 +46,30 @@ class Extension:
     def reset(self) -> None:
         self._at = 0  # the oldest value in the ring, and the place of the next
         self._due = self._size  # the values that the next run still waits for
-        self._has_result = False
+        self._runs.reset()
 
-    def feed(self, samples: Any) -> bool:
+    def feed(self, samples: Any, wait: bool = True) -> bool:
         """Take one sample or several, flat or nested. True if that gave a new result."""
+        return self._take_any(samples) and self._runs.end(wait)
+
+    def _take_any(self, samples: Any) -> bool:
+        """Whether they made a run due."""
         kind = type(samples)
         if kind is int or kind is float:
             self._single[0] = samples
             return self._take(self._single, _copy_numbers)
         if not _is_nested(samples):
             return self._take(samples, self._copier(samples))
-        ran = False
+        is_due = False
         for sample in samples:
-            ran = self.feed(sample) or ran
-        return ran
+            is_due = self._take_any(sample) or is_due
+        return is_due
 
     def _take(self, values: Any, copy: Any) -> bool:
         size = self._size
         start = 0
         stop = len(values)
-        ran = False
+        is_due = False
         if stop % self._axes:
             raise ValueError(
                 "a sample has %d values, one for each axis, and feed() got %d" % (self._axes, stop)
@@ -80,12 +83,14 @@ class Extension:
             if not self._due:
                 self._due = max(1, int(self._model.stride)) * self._axes
                 # A window whose result a later one would replace need not run.
-                if stop - start < self._due or self._kept:
-                    ran = self._run() or ran
-        return ran
+                if stop - start < self._due or self._runs.streams:
+                    self._fill_input()
+                    is_due = True
+        return is_due
 
-    def _run(self) -> bool:
-        """On the ring, from its oldest value. A lane is an axis, if the model has them apart."""
+    def _fill_input(self) -> None:
+        """From the ring's oldest value on. A lane is an axis, if the model has them apart."""
+        self._runs.make_way()
         port = self._port
         lanes = self._lanes
         length = self._size // lanes
@@ -94,11 +99,7 @@ class Extension:
             port.store(self._ring, self._at + lane, lanes, lane * length, length - newer)
             port.store(self._ring, lane, lanes, (lane + 1) * length - newer, newer)
         self._model.saturated = port.tally[CLIPPED]
-        is_new = self._model._invoke_afresh()
-        for view, kept in self._kept:
-            _copy_numbers(kept if is_new else view, 0, view if is_new else kept, 0, len(kept))
-            self._model.ready = self._has_result = is_new or self._has_result
-        return is_new
+        self._model._run_fed(False)
 
     def _write(self, values: Any) -> int:
         """One whole window, for `predict` and `classify`: flat, or a sample at a time."""

@@ -20,17 +20,15 @@ def _fill(buffer: Any, count: int, byte: int) -> None:
 
 class Extension:
     def __init__(self, model: Model, settings: dict[str, Port]) -> None:
-        self._invoke = model.invoke
         self._states: list[tuple[Any, int]] = [
             (port.view, port.zero_point if port.dtype == "int8" else 0)
             for port in settings.values()
         ]
-        model._invoke_afresh = self._invoke_afresh
+        model._forget = self._forget
 
     def reset(self) -> None:
         pass
 
-    def _invoke_afresh(self) -> bool:
+    def _forget(self) -> None:
         for view, byte in self._states:
             _fill(view, len(view), byte)
-        return self._invoke()

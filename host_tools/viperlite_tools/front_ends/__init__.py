@@ -57,7 +57,9 @@ def attach_stream(
         [detector] if detector else [],
         extensions=[
             Extension("scores", {"scores": detected} if detected else {}),
-            Extension("pcm", {"stride": hop, "detected": detected}, heap_bytes=samples.nbytes),
+            Extension(
+                "pcm", {"stride": hop, "detected": detected, "streams": True}, samples.nbytes
+            ),
         ],
         kind="audio",
         features=network.inputs[0],

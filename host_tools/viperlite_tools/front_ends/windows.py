@@ -77,7 +77,7 @@ def _with_sound(network: Model, rate: int, is_streaming: bool) -> Model:
         )
     stride = _stride(window, 1, is_streaming)
     settings = {"stride": stride, "piece": _PIECE, "to_floats": Routine("take_pcm", {}, {})}
-    feeder = Extension("pcm", settings, 2 * window.size + 6 * _PIECE)
+    feeder = Extension("pcm", settings | {"streams": is_streaming}, 2 * window.size + 6 * _PIECE)
     front_end = FrontEnd("audio", network, window, ("audio",), rate, stride)
     return replace(network, front_end=front_end, extensions=(feeder, Extension("scores")))
 

@@ -40,7 +40,7 @@ def micro_speech(network: Graph) -> Graph:
         )
     if is_preprocessor(network):
         frames = FrontEnd("audio", network, network.outputs[0], ("audio",), RATE, HOP)
-        feeder = Extension("pcm", {"stride": HOP}, network.inputs[0].nbytes)
+        feeder = Extension("pcm", {"stride": HOP, "streams": True}, network.inputs[0].nbytes)
         return replace(network, front_end=frames, extensions=(feeder,))
     return with_front_end(network, HOP, PERIOD, wake_word=False)
 
