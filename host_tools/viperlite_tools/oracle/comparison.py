@@ -7,7 +7,7 @@ import numpy as np
 
 from viperlite_tools.graph import Graph, Operator, Reference, Tensor
 from viperlite_tools.graph.channels import completed
-from viperlite_tools.kinds import Trait, kind_of
+from viperlite_tools.kinds import Trait, has
 from viperlite_tools.oracle import Expected
 from viperlite_tools.oracle.interpreter import own_reference
 
@@ -45,7 +45,7 @@ def compare(
     noise: dict[Tensor, float] = {}  # in the tensors that are small beside their rounding errors
     for op in graph.operators:
         floor = max((noise.get(x, 0.0) for x in op.inputs), default=0.0)
-        if (Trait.REDUCTION | Trait.SUMS) in kind_of(op).traits:
+        if has(op, Trait.SUMS) and has(op, Trait.REDUCTION | Trait.ELEMENTWISE) and op.inputs[1:]:
             terms = expected.tensors.get(op.inputs[0], actual.get(op.inputs[0], np.zeros(1)))
             floor = max(floor, _ROUNDING_OF_A_SUM * largest(terms))
         reference = own_reference(op)
