@@ -176,6 +176,9 @@ class Original:
     checkpoints: dict[str, Checkpoint]  # where rounding could grow into another result
     # If it computes in double: makes the check that refuses a row, given its source and inputs.
     double_check: Callable[[], Callable[[str, dict[str, np.ndarray]], None]] | None = None
+    # For the rows that support vectors multiply: the sum of the terms' sizes, for each unit of a
+    # feature. ONNX Runtime adds those terms in float32, where most of them cancel.
+    terms: dict[Tensor, np.ndarray] = field(default_factory=dict)
 
     def describes(self, graph: Graph) -> bool:
         """It does not once a front end takes other inputs, or the layers have been replaced."""
@@ -191,6 +194,7 @@ class Graph:
     operators: list[Operator]  # in the order in which they run
     subgraphs: list[Graph] = field(default_factory=list)  # the file's subgraph n is at n - 1
     labels: tuple[str, ...] = ()
+    normality: int | None = None  # the output that an outlier detector makes negative for outliers
     # The user's own .tflite, kept so that the oracle need not trust the importer. None where
     # there is no such file, or where TFLM could not run it as it is.
     flatbuffer: bytes | None = field(default=None, repr=False)

@@ -24,6 +24,7 @@ NAME = "ONNX Runtime"
 
 _OWN = " in ONNX Runtime"  # added to a checkpoint's name, for the value that is computed there
 _ROUNDING = 1e-5  # of the largest term, which has the noise of all the layers before it
+_ROUNDING_OF_TERMS = 1e-7  # of their sum
 
 
 def available() -> bool:
@@ -132,10 +133,16 @@ class OnnxRuntime:
             )
             if found := _difference(name, expected[name + _OWN], feeds[name], margin):
                 return found
+        known = dict(zip(graph.inputs, inputs, strict=True)) | dict(actual)
+        noise = _ROUNDING_OF_TERMS * sum(
+            largest(abs(known[x].reshape(x.shape)) @ sizes)
+            for x, sizes in original.terms.items()
+            if x in known
+        )
         for name, y in zip(original.outputs, graph.outputs, strict=True):
             if name == original.label:
                 continue
-            margin = _step(graph, y) or _rounding_in(graph, y, actual)
+            margin = _step(graph, y) or _rounding_in(graph, y, actual) + noise
             if found := _difference(name, self._as_array(expected[name]), actual[y], margin):
                 return found
             drift = self._drifts.get(name, Drift())

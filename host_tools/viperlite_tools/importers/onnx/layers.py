@@ -32,6 +32,7 @@ class Layers:
         self.writers: dict[Tensor, Operator] = {}  # grows with the list, as a Wiring cannot
         self.times: dict[Operator, int] = {}  # of the steps of recurrent layers
         self.erf_arguments: dict[Tensor, Tensor] = {}
+        self.terms: dict[Tensor, np.ndarray] = {}  # for `Original`
         self.name = ""  # of the node that is being converted
         # The inputs of joins that lie end to end, by the whole, their start and their size.
         self.parts: dict[tuple[Tensor, int, int], Tensor] = {}

@@ -18,8 +18,10 @@ from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits
 from viperlite_tools.graph.shapes import check_shape
 from viperlite_tools.importers.onnx.doubles import DoubleCheck
 from viperlite_tools.importers.onnx.layers import NARROWED, Layers, Unsupported, numbered
+from viperlite_tools.importers.onnx.leaves import isolation_score
 from viperlite_tools.importers.onnx.narrowing import losses
 from viperlite_tools.importers.onnx.nodes import Choice, names_of
+from viperlite_tools.importers.onnx.operators.support_vectors import one_class_score
 from viperlite_tools.importers.onnx.quantized import on_stored_integers, use_integers
 from viperlite_tools.importers.onnx.reader import Binding, GraphReader
 from viperlite_tools.importers.onnx.values import Value
@@ -58,6 +60,9 @@ def read_graph(source: ModelFile) -> Graph:
     for op, refusal in [*lossy, *on_stored_integers(operators)]:
         reader.refuse(op.kind, op.output.name, refusal)
     _refuse(source, reader.problems)
+    normality = isolation_score(operators, output_tensors) or outputs.get(
+        one_class_score(model.graph)
+    )
     operators = fuse(operators, output_tensors)
     operators, renamed = use_integers(operators, inputs, output_tensors)
     computed = {op.output for op in operators}
@@ -80,6 +85,7 @@ def read_graph(source: ModelFile) -> Graph:
         output_tensors,
         [replace(op, index=index) for index, op in enumerate(operators)],
         labels=classes,
+        normality=output_tensors.index(normality) if normality in output_tensors else None,
         original=Original(
             model.SerializeToString(),
             frozenset([*inputs, *computed, *outputs.values()]),
@@ -88,6 +94,7 @@ def read_graph(source: ModelFile) -> Graph:
             classes,
             checkpoints,
             functools.partial(DoubleCheck, model, doubles, label) if has_doubles else None,
+            layers.terms,
         ),
     )
 
@@ -233,7 +240,7 @@ def _outputs(
         scores = named[label].scores
         # The scores come first: the file's own output of their size, if it has one.
         alike = (n for n, x in values.items() if isinstance(x, Value) and x.size == scores.size)
-        values = {next(alike, label): scores} | values
+        values = {label if named[label].is_apart else next(alike, label): scores} | values
     outputs: dict[str, Tensor] = {}
     for name, value in values.items():
         layers.name = name
@@ -268,8 +275,11 @@ def _zipped_names(graph: onnx.GraphProto) -> tuple[str, ...]:
 
 def _checkpoints(graph: onnx.GraphProto) -> Iterator[str]:
     """The tensors whose last bit could change a later result by more than a tolerance."""
+    chosen_from = {
+        node.output[0]: node.input[0] for node in graph.node if node.op_type == "Gather"
+    }
     for node in graph.node:
         if node.op_type == "QuantizeLinear":
             yield node.output[0]
         elif node.op_type.startswith(("TreeEnsemble", "ArgM")):
-            yield node.input[0]
+            yield chosen_from.get(node.input[0], node.input[0])

@@ -38,6 +38,7 @@ class Choice:
 
     scores: Value
     names: tuple[str, ...]
+    is_apart: bool = False  # the best of the file's own scores may be another class
 
 
 @dataclass(frozen=True)

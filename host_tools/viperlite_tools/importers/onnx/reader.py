@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper, shape_inference
 from viperlite_tools.errors import Malformed, ViperliteError
 from viperlite_tools.graph import Operator, limits
 from viperlite_tools.importers.onnx.layers import Layers
+from viperlite_tools.importers.onnx.leaves import folded
 from viperlite_tools.importers.onnx.narrowing import only_indices
 from viperlite_tools.importers.onnx.nodes import Choice, Node, Unsupported
 from viperlite_tools.importers.onnx.operators import CONVERTERS
@@ -34,7 +35,6 @@ _FIXES = {
     ("QLinear", "QGemm", "Integer", "DynamicQuantize"): (
         "Quantise it in the QDQ format, or give the float model to `viperlite quantize`."
     ),
-    ("SVM",): "From scikit-learn, use LinearSVC, LinearSVR or another model in docs/onnx.md.",
     ("Scan",): "From scikit-learn, use a linear model, an MLP or trees.",
     ("Fused", "Nchwc"): "Give the file as it was before ONNX Runtime optimised it.",
 }
@@ -105,7 +105,13 @@ class GraphReader:
         if kind == "ZipMap":  # it pairs the scores with their names, which a model has anyway
             return [_find(scope, proto.input[0])]
         if any(each and each.value is None for each in bindings):
-            if has_function or kind in (*CONVERTERS, *_OF_SHAPES, *_OF_CONSTANTS, *_CONTROL_FLOW):
+            if has_function or kind in (
+                *CONVERTERS,
+                "LabelEncoder",
+                *_OF_SHAPES,
+                *_OF_CONSTANTS,
+                *_CONTROL_FLOW,
+            ):
                 return []
             raise _unknown(kind)
         if inputs and isinstance(inputs[0], Choice):
@@ -126,7 +132,7 @@ class GraphReader:
             results = shape if kind == "Shape" else np.array(shape.prod())
         elif all(isinstance(x, np.ndarray | None) for x in inputs) and "Random" not in kind:
             results = self._compute(node)
-        else:
+        elif not (results := folded(node, self._compute)):
             results = self._convert(node, bindings) if kind in CONVERTERS else NotImplemented
         if results is NotImplemented:
             if not has_function:

@@ -8,9 +8,10 @@ from viperlite_tools.importers.onnx.operators import (
     movement,
     recurrent,
     reductions,
+    support_vectors,
     trees,
     windows,
 )
 
 __all__ = ["CONVERTERS", "classical", "dense", "elementwise", "movement", "recurrent"]
-__all__ += ["reductions", "trees", "windows"]
+__all__ += ["reductions", "support_vectors", "trees", "windows"]

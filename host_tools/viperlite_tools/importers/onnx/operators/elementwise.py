@@ -54,7 +54,8 @@ converts("HardSigmoid")(
 @converts("Sign")
 def sign(node: Node, x: Value) -> Value:
     above, below = (combine(kind, x, 0, dtype="bool") for kind in ("GREATER", "LESS"))
-    return combine("SELECT_V2", above, 1, combine("SELECT_V2", below, -1, x))
+    rest = combine("MAXIMUM", -1, combine("MINIMUM", 1, x))  # 0 or NaN, and seen to fit any type
+    return combine("SELECT_V2", above, 1, combine("SELECT_V2", below, -1, rest))
 
 
 @converts("Celu")

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from viperlite_tools.graph import Tensor
 from viperlite_tools.graph.forests import Branch, Forest, Leaf, Tree
+from viperlite_tools.importers.onnx.leaves import of_one_tree
 from viperlite_tools.importers.onnx.nodes import Choice, Node, Unsupported, converts
 from viperlite_tools.importers.onnx.operators.classical import class_names, features, transformed
 from viperlite_tools.importers.onnx.values import Value, join
@@ -55,9 +57,31 @@ def _sums(x: Value, forest: Forest, count: int) -> Value:
     nodes = (node for tree in forest.trees for node in tree.values())
     if unsound := [node for node in nodes if not _is_sound(node, x.shape[1], count)]:
         raise ValueError(f"{unsound[0]} does not suit {x.shape[1]} features and {count} outputs")
-    return x.holding(
-        x.layers.add("TREE_ENSEMBLE", [x.stored()], (x.shape[0], count), forest=forest)
-    )
+    rows, forest = _on_all_columns(x, forest)
+    y = x.holding(x.layers.add("TREE_ENSEMBLE", [rows], (x.shape[0], count), forest=forest))
+    return of_one_tree(y, rows, *forest.trees) if y.size == len(forest) == 1 else y
+
+
+def _on_all_columns(x: Value, forest: Forest) -> tuple[Tensor, Forest]:
+    """Trees that are given some columns of a row can find those in the row itself."""
+    rows = x.stored()
+    op = x.layers.writers.get(rows)
+    if not op or op.kind not in ("GATHER", "STRIDED_SLICE") or op.inputs[0].shape[:-1] != (1,):
+        return rows, forest
+    whole, *places = op.inputs
+    if whole.data is not None or any(each.data is None for each in places):
+        return rows, forest
+    if op.kind == "STRIDED_SLICE":
+        columns = range(*(each.values[1] for each in places))
+    elif op.options["axis"] == 1:
+        columns = places[0].values.ravel().tolist()
+    else:
+        return rows, forest
+
+    def moved(node: Branch | Leaf) -> Branch | Leaf:
+        return node._replace(feature=columns[node.feature]) if isinstance(node, Branch) else node
+
+    return whole, Forest([{n: moved(node) for n, node in tree.items()} for tree in forest.trees])
 
 
 def _forest(node: Node, role: str) -> Forest:
