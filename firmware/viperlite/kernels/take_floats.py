@@ -30,6 +30,7 @@ FIRST = 6
 COUNT = 7
 STEP = 8
 NORMS = 9
+KEPT = 10
 
 
 class TakeFloats(Requantized):
@@ -40,6 +41,7 @@ class TakeFloats(Requantized):
     count: int
     step: int  # in floats, from one of `src` to the next
     norms: Address  # floats: the mean and the deviation of each channel, if training had them
+    kept: Address  # for an autoencoder: the floats as they are, in the tensor's order
     channels: int
     run: int  # the values of one channel that follow each other
     near_below: int  # floats: the magnitudes beyond which a value is clipped,
@@ -74,7 +76,7 @@ def steps_in(size: int, exponent: int, step: int, reciprocal: int) -> int:
 
 
 @viper
-def run(p: TakeFloats, *, item_bytes: int, normalises: int) -> None:
+def run(p: TakeFloats, *, item_bytes: int, normalises: int, keeps: int) -> None:
     if p.first == 0:
         for word in unroll(4):
             ptr32(p.tally)[word] = 0
@@ -84,6 +86,9 @@ def run(p: TakeFloats, *, item_bytes: int, normalises: int) -> None:
     src = ptr32(p.src)
     dst = p.dst + p.first * item_bytes
     end = dst + p.count * item_bytes
+    kept = 0
+    if keeps:
+        kept = p.kept + 4 * p.first
     norm = 0
     left = 0
     if normalises:
@@ -92,6 +97,9 @@ def run(p: TakeFloats, *, item_bytes: int, normalises: int) -> None:
         norm -= norm // p.channels * p.channels
     while dst - end:
         value = src[0]
+        if keeps:
+            ptr32(kept)[0] = value
+            kept += 4
         if normalises:
             value = subtract(value, ptr32(p.norms)[2 * norm])
             value = divide(value, ptr32(p.norms)[2 * norm + 1])

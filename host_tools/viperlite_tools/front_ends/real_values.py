@@ -30,6 +30,7 @@ def converter(model: Model, tensor: Tensor, stored: Tensor) -> Routine:
     if scaling := normalisation(model, tensor):
         fields |= {"channels": len(scaling.mean), "run": scaling.run}
     parameters = {"item_bytes": np.dtype(stored.dtype).itemsize, "normalises": bool(scaling)}
+    parameters["keeps"] = bool(model.options.autoencoder)
     return Routine("take_floats", parameters, fields)
 
 

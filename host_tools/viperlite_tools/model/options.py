@@ -193,6 +193,12 @@ class Options:
         "the input is mono sound at this rate, from -1 to 1; feed() takes 16-bit PCM",
         _sound_rate,
     )
+    autoencoder: bool | None = option(
+        Topic.TRAINING,
+        None,
+        "the output is the input rebuilt, and their mean squared difference is the anomaly score",
+        bool,
+    )
     keep_state: bool = option(
         Topic.FEEDING, None, "carry a whole-sequence LSTM's state from row to row", bool, False
     )
