@@ -15,6 +15,7 @@ class Extension:
     def __init__(self, model: Model, settings: dict[str, Any]) -> None:
         self._model = model
         self._anomaly: Port | None = settings.get("anomaly")
+        self._sign: int = settings.get("sign", 1)  # scikit-learn's scores fall with abnormality
         has_scores = len(model._outputs) > 1 or not self._anomaly
         self._scores: Port | None = (
             settings.get("scores", model._outputs[0]) if has_scores else None
@@ -46,4 +47,5 @@ class Extension:
 
     @property
     def anomaly(self) -> float | None:
-        return self._anomaly.read()[0] if self._anomaly and self._model.ready else None
+        port = self._anomaly
+        return self._sign * port.read()[0] if port and self._model.ready else None

@@ -1,5 +1,6 @@
 """What the commands do, as functions. See docs/python-api.md."""
 
+from viperlite_tools.api.anomalies import Separation
 from viperlite_tools.api.benchmark import Benchmark, bench
 from viperlite_tools.api.deployment import compile_to_folder, convert, flash
 from viperlite_tools.api.diagnosis import Diagnosis, doctor
@@ -26,6 +27,7 @@ __all__ = [
     "Quantized",
     "Regression",
     "Result",
+    "Separation",
     "Session",
     "Verification",
     "bench",

@@ -16,6 +16,7 @@ from viperlite_tools.device.progress import Progress
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
+from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.outputs import is_measurement
 from viperlite_tools.oracle import Oracle
 from viperlite_tools.quantizer.rows import Reservoir, Rows, sample, with_the_rare
@@ -59,7 +60,7 @@ def read_sample(
     numbers, kept = zip(*chosen, strict=True)
 
     truths = problem = None
-    if any(row.label is not None for row in kept):
+    if any(row.label is not None for row in kept) and not has_anomaly_score(Model.of(graph)):
         try:
             truths = truths_of(network, kept)
         except DataError as error:

@@ -6,6 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from viperlite_tools.api.anomalies import (
+    Normal,
+    Separation,
+    check_both_kinds,
+    evaluate_anomalies,
+    is_of_anomalies,
+)
 from viperlite_tools.api.regression import Regression, numbers_in, target_of
 from viperlite_tools.api.session import Session, as_inputs, check_scale
 from viperlite_tools.data.inputs import Inputs, InputSource
@@ -14,6 +21,7 @@ from viperlite_tools.data.rows import Row
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph
 from viperlite_tools.graph.fixed_point import dequantize
+from viperlite_tools.model import Model
 from viperlite_tools.model.outputs import is_measurement, is_vector
 from viperlite_tools.quantizer.loss import classes_in
 
@@ -53,11 +61,17 @@ def evaluate(
     *,
     raw: bool = False,
     reset_each_row: bool = False,
-) -> Evaluation | Regression:
-    """Compare the model's first output with each row's label, as a class or else as numbers."""
+    normal: Normal = (),
+) -> Evaluation | Regression | Separation:
+    """Compare the model's first output with each row's label, as a class or else as numbers.
+
+    An anomaly score is compared with whether the label is among the `normal` ones.
+    """
     graph = session.graph
     inputs = as_inputs(graph, data, raw)
-    check_labelled(graph, inputs)
+    check_labelled(graph, inputs, normal)
+    if is_of_anomalies(graph, inputs, normal):
+        return evaluate_anomalies(session, inputs, normal, reset_each_row)
     if graph.front_end and graph.front_end.detected:
         return _evaluate_wake_word(session, inputs)
     truths, outputs = [], []
@@ -162,8 +176,11 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def check_labelled(graph: Graph, inputs: Inputs) -> None:
+def check_labelled(graph: Model, inputs: Inputs, normal: Normal = ()) -> None:
     """Refuse what cannot be scored, before any row runs."""
+    if is_of_anomalies(graph, inputs, normal):
+        check_both_kinds(graph, inputs, normal)
+        return
     if graph.front_end and graph.front_end.detected:
         _check_wake_word_folders(graph, inputs)
         return

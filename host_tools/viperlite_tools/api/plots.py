@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from viperlite_tools.api.anomalies import Separation
 from viperlite_tools.api.benchmark import Benchmark
 from viperlite_tools.api.evaluation import Evaluation
 from viperlite_tools.api.inspection import Inspection
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _FORMATS = (".png", ".svg", ".pdf")
 _MOST_NAMED_CLASSES = 30
 
-Plottable = Inspection | Benchmark | Evaluation | Regression
+Plottable = Inspection | Benchmark | Evaluation | Regression | Separation
 
 
 def check_plot_format(path: Path) -> None:
@@ -49,6 +50,8 @@ def plot(report: Plottable, path: FilePath) -> None:
                 _draw_confusion(axes, report)
             case Regression():
                 _draw_errors(axes, report)
+            case Separation():
+                _draw_scores(axes, report)
         figure.savefig(path, dpi=100)
 
 
@@ -112,6 +115,17 @@ def _draw_confusion(axes: Axes, report: Evaluation) -> None:
         for row, column in np.argwhere(counts):
             color = "white" if counts[row, column] > counts.max() / 2 else "black"
             axes.text(column, row, str(counts[row, column]), color=color, ha="center", va="center")
+
+
+def _draw_scores(axes: Axes, report: Separation) -> None:
+    levels, false_alarms, caught = (each[:-1] for each in report.curve())
+    axes.step(levels, false_alarms, label="false alarms")
+    axes.step(levels, caught, label="caught")
+    axes.axvline(report.alarm.threshold, color="0.7")
+    title = f"area under the curve {report.auc:.4f}"
+    axes.set(xlabel="threshold", ylabel="share of rows", title=title)
+    axes.set_xscale("log" if levels.min() > 0 else "linear")
+    axes.legend(frameon=False)
 
 
 def _draw_errors(axes: Axes, report: Regression) -> None:

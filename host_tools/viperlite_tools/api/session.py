@@ -24,6 +24,12 @@ from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.fixed_point import dequantize
 from viperlite_tools.kinds.variables import Variables
 from viperlite_tools.model import Model
+from viperlite_tools.model.anomaly import (
+    anomaly_score,
+    as_given,
+    has_anomaly_score,
+    reconstruction,
+)
 from viperlite_tools.model.pictures import object_threshold
 from viperlite_tools.model.state import sequence_state
 
@@ -141,6 +147,8 @@ class Session:
             found = np.zeros(wanted.size, wanted.dtype) if found is None else found
             found = found if raw else dequantize(found, wanted).astype(np.float32)
             result = replace(result, features=found.ravel())
+        if has_anomaly_score(self.graph):
+            result = _with_anomaly(self.graph, result, real, row, raw)
         return _interpreted(self.graph, result, real, row.time, self._rows_run)
 
     def _forget_sequence(self) -> None:
@@ -190,6 +198,19 @@ def features_of(graph: Graph) -> Tensor:
     return graph.front_end.features
 
 
+def _with_anomaly(
+    model: Model, result: Result, real: list[np.ndarray], row: Row, raw: bool
+) -> Result:
+    given, replaced = row.given, model.front_end and model.front_end.anomaly
+    if model.options.autoencoder:
+        replaced = None if raw else reconstruction(model)
+        if given is None:
+            given = as_given(model, dequantize(row.arrays[0], model.inputs[0]))
+    score = anomaly_score(model, given, dict(zip(model.outputs, real, strict=True)))
+    unprinted = model.outputs.index(replaced) if replaced else None
+    return replace(result, anomaly=score if result.ready else math.nan, unprinted=unprinted)
+
+
 def _interpreted(
     graph: Graph, result: Result, real: list[np.ndarray], time: float | None, rows: int
 ) -> Result:
@@ -204,8 +225,6 @@ def _interpreted(
     outputs = dict(zip(graph.outputs, real, strict=True))
     if front_end.kind != "image":
         result = replace(result, time=math.nan if time is None else time)
-    if front_end.anomaly:
-        result = replace(result, anomaly=outputs[front_end.anomaly].item())
     if front_end.detected:
         end = (graph.inputs[0].size + (rows - 1) * front_end.stride) / front_end.rate
         score = outputs[front_end.detected].item() if result.ready else 0

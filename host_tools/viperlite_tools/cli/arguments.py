@@ -202,6 +202,13 @@ def _eval(parser: Parser) -> None:
     parser.add_argument(
         "inputs", metavar="DATA", nargs="+", help="a labelled CSV or .npz, or a folder per class"
     )
+    parser.add_argument(
+        "--normal",
+        metavar="LABEL",
+        action="append",
+        default=[],
+        help="of normal rows, for an anomaly score; repeatable",
+    )
 
 
 def _remove(parser: Parser) -> None:
@@ -232,7 +239,7 @@ _COMMANDS = {
                _model, _verify, _session, _planning, _feeding, _input_options),
     "bench": ("measure the time of each layer, and the heap",
               _model, _session, _planning, _feeding, _time, _json, _plot),
-    "eval": ("measure accuracy or error on labelled data",
+    "eval": ("measure accuracy, error or an anomaly score on labelled data",
              _model, _eval, _session, _reset, _planning, _feeding, _json, _plot, _input_options),
     "doctor": ("test the board, and print what a bug report needs", _port, _kernels, _json),
     "list": ("list the models on the board", _port, _json),

@@ -29,6 +29,7 @@ from viperlite_tools.front_ends.keywords import implied_front_end
 from viperlite_tools.front_ends.pictures import takes_frames
 from viperlite_tools.importers import BUILT_IN_MODEL
 from viperlite_tools.model import Model
+from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.options import SPELLINGS, Options
 from viperlite_tools.model.pictures import object_threshold
 from viperlite_tools.model.values import Limits
@@ -120,9 +121,13 @@ def flash(args: Namespace) -> None:
 
 def _first_call(graph: Model) -> str:
     shown = "m.label, m.score" if object_threshold(graph) is None else "m.detections"
+    if graph.options.autoencoder or graph.normality is not None:
+        shown = "m.anomaly"
     if takes_frames(graph):
         return f"if m.feed(frame): print({shown})"
-    return f"if m.feed(samples): print({shown})" if graph.front_end else "m.predict(values)"
+    if graph.front_end:
+        return f"if m.feed(samples): print({shown})"
+    return "m.predict(values)" + "; print(m.anomaly)" * has_anomaly_score(graph)
 
 
 def run(args: Namespace) -> None:
@@ -210,11 +215,13 @@ def evaluate(args: Namespace) -> None:
     graph = _model(args)
     inputs = _inputs(args, graph)
     check_scale(inputs)
-    check_labelled(graph, inputs)
+    check_labelled(graph, inputs, args.normal)
     _check_plot(args, inputs)
     with _session(args, graph) as session:
-        report = api.evaluate(session, inputs, reset_each_row=args.reset_each_row)
-    _warn_of_saturation(graph, report.saturated)
+        report = api.evaluate(
+            session, inputs, reset_each_row=args.reset_each_row, normal=args.normal
+        )
+    _warn_of_saturation(graph, report.saturated, are_normal=True)
     _show(args, report)
 
 
@@ -327,8 +334,8 @@ def _show(args: Namespace, report: Plottable) -> None:
     print(reports.as_json(report) if args.json else reports.as_text(report))
 
 
-def _warn_of_saturation(graph: Model, count: int) -> None:
-    if count:
+def _warn_of_saturation(graph: Model, count: int, are_normal: bool = False) -> None:
+    if count and (are_normal or not graph.options.autoencoder):  # whose abnormal rows are meant to
         ranges = [Limits.of(graph, tensor).range for tensor in graph.inputs]
         print(
             f"warning: {count:,} input value{'s' * (count != 1)} saturated: the model takes "

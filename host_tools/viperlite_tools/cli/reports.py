@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from viperlite_tools.api import Benchmark, Diagnosis, Evaluation, Inspection, Regression
+from viperlite_tools.api.anomalies import Separation
 from viperlite_tools.api.diagnosis import Speed
 from viperlite_tools.api.inspection import Fit, TensorSummary
 from viperlite_tools.api.plots import Plottable
@@ -17,6 +18,7 @@ from viperlite_tools.codegen.target import Target
 from viperlite_tools.device.cores import milliseconds
 from viperlite_tools.graph.channels import describe_dropped
 
+_FALSE_ALARM_RATES = (0, 0.01, 0.1)
 _MOST_CLASSES_IN_A_MATRIX = 40
 _MOST_LAYERS_IN_A_LIST = 200
 _ERRORS = ("mean_absolute_error", "root_mean_square_error", "largest_error")
@@ -28,7 +30,7 @@ _REASONS = {
     "no int8 form": "for lack of an int8 form",
 }
 
-Report = Plottable | Diagnosis | Quantized
+Report = Plottable | Diagnosis | Quantized | Separation
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> str:
@@ -49,6 +51,8 @@ def as_text(report: Report) -> str:
             return "\n\n".join(_evaluation(report))
         case Regression():
             return str(report)
+        case Separation():
+            return "\n\n".join(_separation(report))
         case Quantized():
             return "\n\n".join(filter(None, _quantized(report)))
         case Diagnosis():
@@ -65,6 +69,9 @@ def _fields(report: Report) -> dict[str, Any]:
         fields |= {name: getattr(report, name) for name in ("accuracy", "correct", "total")}
     if isinstance(report, Regression):
         fields = {name: getattr(report, name) for name in (*_ERRORS, "total")} | fields
+    if isinstance(report, Separation):
+        within = {str(rate): asdict(report.alarm_within(rate)) for rate in _FALSE_ALARM_RATES}
+        fields = {"auc": report.auc, **asdict(report.alarm), "within": within} | fields
     if isinstance(report, Diagnosis):
         fields["passed"] = report.passed
     if isinstance(report, Quantized):
@@ -232,6 +239,19 @@ def _evaluation(report: Evaluation) -> Iterator[str]:
     ]
     header = ("true \\ predicted", *(report.labels[column] for column in shown), "recall")
     yield table(header, rows, "<" + ">" * (len(shown) + 1))
+
+
+def _separation(report: Separation) -> Iterator[str]:
+    yield (
+        f"{report}\n  normal: {', '.join(report.normal_labels)}"
+        f"\n  abnormal: {', '.join(report.abnormal_labels)}"
+    )
+    alarms = {report.alarm, *map(report.alarm_within, _FALSE_ALARM_RATES)}
+    rows = [
+        (str(x.threshold), f"{x.false_alarm_rate:.1%}", f"{x.caught_rate:.1%}")
+        for x in sorted(alarms, key=lambda x: -x.threshold)
+    ]
+    yield table(("threshold", "false alarms", "caught"), rows, ">>>")
 
 
 def _quantized(report: Quantized) -> Iterator[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from viperlite_tools.codegen import Module, build_module
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.front_ends import real_values
+from viperlite_tools.front_ends.anomaly import anomaly_extensions
 from viperlite_tools.front_ends.pictures import picture_extensions
 from viperlite_tools.graph import Extension, Routine
 from viperlite_tools.model import Model
@@ -36,6 +37,7 @@ class Interface:
         self._model, self._target, self._build = model, target, build
         self.code: dict[str, bytes] = {}  # the extensions and their kernels, by file name
         extensions = _tests_of_the_chip(target, kernels) + _extensions(model, inputs, layout)
+        extensions += anomaly_extensions(model, {x.tensor: x.stored for x in inputs + outputs})
         self.heap_bytes = sum(each.heap_bytes for each in extensions)
         self.heap_bytes += sum(len(real_values.norms(model, x)) for x in model.inputs)
         self.description = {

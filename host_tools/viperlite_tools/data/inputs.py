@@ -21,6 +21,7 @@ from viperlite_tools.data.units import Conversion, ModelUnits
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
+from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.layout import are_axes_first, lengths_of
 from viperlite_tools.model.options import UNSTATED
 from viperlite_tools.model.outputs import has_classes, is_vector
@@ -68,7 +69,7 @@ class Inputs:
         self.first_on_wrong_scale: Row | None = None  # among the rows that have been read
         self._data = None if _paths(source) else source
         paths = [path for pattern in _paths(source) for path in folders.matches(pattern)]
-        by_name = has_classes(model)
+        by_name = has_classes(model) or has_anomaly_score(model)
         self.files = [each for path in paths for each in folders.expand(path, _SUFFIXES, by_name)]
         """Each file, with the label that its folder or its name gives it."""
         self.is_wanted: Callable[[], bool] = lambda: True

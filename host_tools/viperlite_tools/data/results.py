@@ -56,10 +56,11 @@ class Result:
     prediction: Prediction | None = None  # for a classifier
     layers: Sequence[LayerValues] = ()  # for a dump
     saturated: int = 0  # input values that lay outside the model's range
+    anomaly: float | None = None
+    unprinted: int | None = None  # the output that `anomaly` stands for in print
     # The rest is for models with a front end.
     time: float | None = None  # the start of a recording's window, in seconds
     features: np.ndarray | None = None  # where they were asked for
-    anomaly: float | None = None
     objects: Sequence[DetectedObject] | None = None  # for FOMO
     detections: Sequence[float] | None = None  # for a wake word: when it fired, if in this row
 
@@ -71,10 +72,9 @@ class Result:
         if not self.ready:
             return f"{self.source}: not ready"
         parts = [str(self.prediction)] if self.prediction and self.detections != [] else []
-        outputs = self.outputs
+        outputs = [output for n, output in enumerate(self.outputs) if n != self.unprinted]
         if self.anomaly is not None:
-            parts.append(f"anomaly {self.anomaly:.3f}")
-            outputs = outputs[:-1]
+            parts.append(f"anomaly {self.anomaly:{'.3f' if abs(self.anomaly) >= 0.1 else '.3g'}}")
         if self.objects is not None:
             parts.append("; ".join(map(str, self.objects)) or "nothing found")
         elif not self.detections:

@@ -34,6 +34,7 @@ class Row:
     time: float | None = None  # a window's start: in seconds, or in samples if it has no rate
     wrong_scale: str | None = None  # why the model's answer to it would mean nothing
     lost: int | None = None  # if all its values are within a step of 0: those that rounding ruins
+    given: np.ndarray | None = None  # for an autoencoder: the values, unless they were raw
 
 
 class RowMaker:
@@ -79,7 +80,10 @@ class RowMaker:
         if self._check_doubles:
             self._check_doubles(source, exact)
         all_lost = None if None in lost else sum(lost)
-        return Row(source, converted, label, saturated, wrong_scale=wrong_scale, lost=all_lost)
+        row = Row(source, converted, label, saturated, wrong_scale=wrong_scale, lost=all_lost)
+        if self._model.options.autoencoder and not raw:
+            return replace(row, given=np.array(parts[0], np.float64).ravel())
+        return row
 
     def _wrong_scale(self, given: np.ndarray, values: np.ndarray, limits: Limits) -> str | None:
         if limits.is_too_large(values):

@@ -6,6 +6,7 @@ from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends.real_values import fits_a_float
 from viperlite_tools.front_ends.windows import is_plain
 from viperlite_tools.model import Model
+from viperlite_tools.model.anomaly import reconstruction
 from viperlite_tools.model.normalisation import normalisation, normalised_range
 from viperlite_tools.model.pictures import LEAST_SIDE, known_pixel_range, picture_of
 from viperlite_tools.model.values import Limits, core_input, declared_range, real_range
@@ -18,6 +19,10 @@ def checked(model: Model) -> Model:
     options = model.options
     if options.layout == "axes" and not is_plain(model):
         raise UsageError(f"{model.name} has a front end of its own: leave out --layout")
+    if options.autoencoder:
+        if not is_plain(model):
+            raise UsageError(f"{model.name} has a front end of its own: leave out --autoencoder")
+        reconstruction(model)
     if options.mean or options.std:
         _check_normalisation(model)
         picture = picture_of(model.inputs[0])

@@ -26,6 +26,11 @@ class Normalisation:
             normal = (runs - self.mean[:, None]) / self.std[:, None]
         return normal.reshape(values.shape).astype(float)
 
+    def undo(self, normal: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            runs = normal.astype(np.float32).reshape(-1, len(self.mean), self.run)
+            return (runs * self.std[:, None] + self.mean[:, None]).reshape(normal.shape)
+
     def seems_applied_twice(self, normal: np.ndarray, ends: tuple[float, float] | None) -> bool:
         """Whether many rows were like normalised ones before `apply`, and are not after it.
 

@@ -5,6 +5,7 @@ import numpy as np
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import UNKNOWN, Kind, Trait, data_of, has, kind_of
+from viperlite_tools.model import Model
 from viperlite_tools.model.values import is_quantized
 
 
@@ -39,4 +40,6 @@ def is_measurement(graph: Graph) -> bool:
 
 def has_classes(graph: Graph) -> bool:
     """Whether a best class can be read from it. Scores need not be probabilities to be ranked."""
+    if Model.of(graph).options.autoencoder:
+        return False
     return is_vector(graph.outputs[0]) and (bool(graph.labels) or not is_measurement(graph))

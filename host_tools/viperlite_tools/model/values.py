@@ -85,7 +85,7 @@ class Limits:
     near: tuple[float, float]  # values outside these count as saturated,
     far: tuple[float, float]  # and values outside these are far out
     spike: int  # this many far values are never more than a spike
-    step: float  # between two values that the input can hold; 0 where it is not quantised
+    step: float  # between two values that the input can hold; 0 where none is too small
 
     @classmethod
     def of(cls, model: Model, tensor: Tensor) -> Self:
@@ -101,6 +101,8 @@ class Limits:
             shown = float(ends.min()), float(ends.max())
         step = core.scale if is_quantized(core) else 0
         near, far = ((low - margin, high + margin) for margin in (0.51 * step, high - low))
+        if model.options.autoencoder:  # which is there for rows that are far too large or small
+            return cls(shown, near, far, tensor.size, 0)
         return cls(shown, near, far, max(1, min(tensor.size - 1, 3), tensor.size // 32), step)
 
     def count_clipped(self, values: np.ndarray) -> int:

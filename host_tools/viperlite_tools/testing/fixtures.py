@@ -164,25 +164,43 @@ class ModelUnderTest:
         return report
 
     def assert_accuracy(
-        self, data: InputSource | Inputs, at_least: float, **options: bool
+        self, data: InputSource | Inputs, at_least: float, **options: Any
     ) -> api.Evaluation:
         """The share of labelled rows that are classified correctly, from 0 to 1."""
         __tracebackhide__ = True
         report = api.evaluate(self.session, data, **options)
+        if isinstance(report, api.Separation):
+            raise UsageError(f"{self.graph.name} gives an anomaly score: use assert_auc")
         if isinstance(report, api.Regression):
             raise UsageError(f"{self.graph.name} gives numbers, not classes: use assert_error")
         self._require(report.accuracy >= at_least, f"{report} is below {at_least:.1%}")
         return report
 
     def assert_error(
-        self, data: InputSource | Inputs, at_most: float, **options: bool
+        self, data: InputSource | Inputs, at_most: float, **options: Any
     ) -> api.Regression:
         """A regression's mean absolute error on labelled rows, in the units of its output."""
         __tracebackhide__ = True
         report = api.evaluate(self.session, data, **options)
+        if isinstance(report, api.Separation):
+            raise UsageError(f"{self.graph.name} gives an anomaly score: use assert_auc")
         if isinstance(report, api.Evaluation):
             raise UsageError(f"{self.graph.name} gives classes: use assert_accuracy")
         self._require(report.mean_absolute_error <= at_most, f"{report} is above {at_most:g}")
+        return report
+
+    def assert_auc(
+        self, data: InputSource | Inputs, at_least: float, **options: Any
+    ) -> api.Separation:
+        """The area under an anomaly score's ROC curve, on normal and abnormal rows."""
+        __tracebackhide__ = True
+        report = api.evaluate(self.session, data, **options)
+        if not isinstance(report, api.Separation):
+            raise UsageError(
+                f"{self.graph.name} was not judged by an anomaly score: load it with "
+                "autoencoder=True if it is one, or name the normal rows' label with normal="
+            )
+        self._require(report.auc >= at_least, f"the area is below {at_least:g}: {report}")
         return report
 
     def assert_within(
