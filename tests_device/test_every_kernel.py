@@ -41,7 +41,7 @@ def check(board, make, folder, kernels="fastest"):
 @pytest.mark.quick
 def test_these_models_use_every_kernel(tmp_path_factory):
     graphs = [make(np.random.default_rng(0), tmp_path_factory.mktemp("x"))[0] for make in MODELS]
-    sound = api.open_model(echo((1, 8)), sound=8000)
+    sound = api.open_model(echo((1, 8)), sound=8000, autoencoder=True)
     files = {
         name
         for g in [*graphs, camera(), sound]
