@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 
@@ -184,6 +185,7 @@ def test_an_export_is_judged_on_its_classes_unless_the_labels_speak_of_anomalies
 @pytest.mark.boards(QUICK, "attached")
 def test_from_normal_vibration_to_an_alarm(board, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(copy := shutil.copytree(ROOT / "examples/vibration", tmp_path / "copy"))
+    runpy.run_path("simulate.py")
     for line in re.findall(r"(?m)^viperlite ((?!flash).*)", (copy / "README.md").read_text()):
         words = [f"local:{tmp_path}" if x == "local" else x for x in shlex.split(line)]
         assert main([*words, "--json"]) == 0
