@@ -18,6 +18,8 @@
 enum { FOR_A_CALL = 0, FOR_A_WORD = 0, BUS_NS_FOR_A_BYTE = 0 };
 #elif defined(__riscv) || defined(NO_FPU)
 enum { FOR_A_CALL = 1050, FOR_A_WORD = 20, BUS_NS_FOR_A_BYTE = 55 };
+#elif defined(QUAD_FLASH) // the S3's firmware has four lines at 80 MHz, and the ESP32's two at 40
+enum { FOR_A_CALL = 4700, FOR_A_WORD = 14, BUS_NS_FOR_A_BYTE = 28 };
 #else
 enum { FOR_A_CALL = 4700, FOR_A_WORD = 14, BUS_NS_FOR_A_BYTE = 110 };
 #endif
