@@ -32,6 +32,9 @@ FORMS = {  # an instruction's fixed bits, and those of its operands
     "SRS.ACCX": (0x7E1004, 0x000FF0),
     "VMAX.S8": (0x8E2044, 0x30DF00),
     "VMIN.S8": (0x8E2074, 0x30DF00),
+    "VZIP.8": (0xCC03D4, 0x30F000),
+    "VUNZIP.8": (0xCC03A4, 0x30F000),
+    "LDXQ.32": (0xE0700D0E, 0x018FF0F1),
 }
 CAPSTONE = capstone.Cs(capstone.CS_ARCH_XTENSA, capstone.CS_MODE_XTENSA_ESP32S3)
 
@@ -102,7 +105,7 @@ class Program:
     """Random instructions, each followed by a store of its result to a log."""
 
     LOG, STEP, RESULTS, POINTERS, SHIFTS = 3, 6, (2, 7, 15), (4, 5, 8, 11), (9, 12, 14)
-    LOG_BYTES, DATA_BYTES = 4096, 6144
+    LOG_BYTES, DATA_BYTES = 6144, 6144
 
     def __init__(self):
         self.rng = rng = np.random.default_rng(0)
@@ -113,9 +116,13 @@ class Program:
         self.code = b"".join(movi(*each) for each in self.a.items())
         self.a[self.LOG] = 0
         for a in self.POINTERS:
-            self.code += bytes([a << 4 | 2, 0xD0 | self.LOG, 28])  # ADDMI
-            self.a[a] = 28 * 256
+            self.code += bytes([a << 4 | 2, 0xD0 | self.LOG, 36])  # ADDMI
+            self.a[a] = 36 * 256
         for name in rng.permutation(14 * list(FORMS)):
+            if name == "LDXQ.32":  # few random halfwords stay in the memory
+                self.add("ZERO.QACC", encode("ZERO.QACC"))
+                self.add("SRCMB.S8.QACC", encode("SRCMB.S8.QACC", 0x8090))  # zeros to q1
+                self.add("VZIP.8", encode("VZIP.8", 0x8000))  # which widen q0
             while not self.add(name, encode(name, int(rng.integers(1 << 32)))):
                 pass
 
@@ -139,9 +146,25 @@ class Program:
             self.q[operands[0]] = (np.max if "MAX" in name else np.min)(self.q[operands[1:]], 0)
         elif name == "VMULAS.S8.QACC":
             sums += self.q[operands].prod(0)
+        elif "ZIP" in name:
+            if operands[0] == operands[1]:
+                return False
+            pair = self.q[operands]
+            self.q[operands] = (pair.T if name == "VZIP.8" else pair.reshape(-1, 2).T).reshape(
+                2, -1
+            )
+            code += b"".join(store(each, self.LOG) for each in operands)
+            for each in operands:
+                self.log(self.q[each])
+        elif name == "LDXQ.32":
+            u, x, s, word, lane = operands
+            index = int(self.q[x].astype(np.int8).view("<i2")[lane])
+            if s not in self.POINTERS or not 0 <= 4 * index < len(self.memory) - self.a[s]:
+                return False
+            self.q[u, 4 * word :][:4] = self.memory[self.a[s] + 4 * index :][:4]
         elif not self.access(name, operands, sums):
             return False
-        if name.startswith(("VLD", "SRCMB", "VMAX", "VMIN")) or ".LD." in name:
+        if name.startswith(("VLD", "LDXQ", "SRCMB", "VMAX", "VMIN")) or ".LD." in name:
             code += store(operands[0], self.LOG)
             self.log(self.q[operands[0]])
         self.code += code
@@ -222,9 +245,10 @@ def test_sar_outlasts_a_trap_and_accx_has_40_bits():
         (LOAD + 32 * SQUARE, "VMULAS.S8.QACC at .*lane 0 saturated"),
         (movi(4, 0) + LOAD + loop(DOT) + READ_DOT, "SRS.ACCX at .*32 bits"),
         (movi(4, 32) + SHIFT, "SRCMB.S8.QACC at .*shift by 32"),
+        (LOAD + encode("LDXQ.32", 0x30), "LDXQ.32 at .*sign"),
         (LOAD + bytes.fromhex("a47fcd"), "Illegal instruction"),  # a vector one that it lacks
     ],
-    ids=["128 bits", "64 bits", "lane", "sum", "shift", "unknown"],
+    ids=["128 bits", "64 bits", "lane", "sum", "shift", "index", "unknown"],
 )
 def test_what_the_chip_would_pass_in_silence_stops_the_board(body, words, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)  # for qemu's core file

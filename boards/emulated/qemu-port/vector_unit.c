@@ -13,7 +13,7 @@
 enum { LANES = 16, LANE_BITS = 20, ACCX_BITS = 40 };
 
 typedef enum {
-    MOVE, ZERO, MULTIPLY, MULTIPLY_BY_LANE, SHIFT_OUT, MAXIMUM, MINIMUM
+    MOVE, ZERO, MULTIPLY, MULTIPLY_BY_LANE, SHIFT_OUT, MAXIMUM, MINIMUM, ZIP, UNZIP, LOOK_UP
 } operation_t;
 typedef enum { NEITHER, QACC, ACCX } accumulator_t;
 
@@ -47,6 +47,9 @@ static const form_t forms[] = {
     {"SRS.ACCX", "011111100001 d3-0 s3-0 0100", SHIFT_OUT, ACCX},
     {"VMAX.S8", "10 u2-1 1110 u0 y2 1 y1-0 x2-0 01000100", MAXIMUM},
     {"VMIN.S8", "10 u2-1 1110 u0 y2 1 y1-0 x2-0 01110100", MINIMUM},
+    {"VZIP.8", "11 y2-1 1100 y0 x2-0 001111010100", ZIP},
+    {"VUNZIP.8", "11 y2-1 1100 y0 x2-0 001110100100", UNZIP},
+    {"LDXQ.32", "1110000 w1 n0 111 w0 u2-0 x1-0 n2-1 1101 s3-0 111 x2", LOOK_UP},
 };
 static const form_t *const forms_end = forms + sizeof forms / sizeof *forms;
 
@@ -80,7 +83,7 @@ static bool read_operands(vector_instruction_t *op, const char *bits, uint32_t w
     int sign = 1 << step_bits >> 1;
     *op = (vector_instruction_t) {
         .u = operands['u'], .v = operands['v'], .x = operands['x'], .y = operands['y'],
-        .s = operands['s'], .d = operands['d'], .n = operands['n'],
+        .s = operands['s'], .d = operands['d'], .n = operands['n'], .w = operands['w'],
         .i = step_bits ? (operands['i'] ^ sign) - sign : 1,
     };
     return !left;
@@ -104,6 +107,11 @@ static instruction_t timing_of(const vector_instruction_t *op, uint32_t address,
         timing.writes |= named(0, op->d);
     } else if (form->operation == MULTIPLY || form->operation == MULTIPLY_BY_LANE) {
         timing.writes |= named(FIRST_ACCUMULATOR, form->accumulator);
+        timing.latency = 2;
+    } else if (form->operation == ZIP || form->operation == UNZIP) {
+        timing.writes = timing.reads;
+    } else if (form->operation == LOOK_UP) {
+        timing.reads |= timing.writes; // it keeps u's other words
         timing.latency = 2;
     } else {
         timing.reads |= named(0, op->d);
@@ -187,6 +195,36 @@ static void choose(const vector_instruction_t *op) {
     }
 }
 
+// x and y are one row of bytes. Zipped, it has theirs by turns.
+static void shuffle(const vector_instruction_t *op) {
+    if (op->x == op->y) {
+        stop(op, "its two registers are one");
+    }
+    int8_t row[2 * LANES];
+    for (int at = 0; at < 2 * LANES; at++) {
+        int from = op->form->operation == ZIP ? at % 2 * LANES + at / 2 : at % LANES * 2 + at / LANES;
+        row[at] = q[from < LANES ? op->x : op->y][from % LANES];
+    }
+    memcpy(q[op->x], row, LANES);
+    memcpy(q[op->y], row + LANES, LANES);
+}
+
+// Halfword n of x is an index into the words at s. Espressif's qemu takes the word before that one,
+// against the manual and the programs that use this on chips. Gives the nanoseconds that it waited.
+static uint32_t look_up(const vector_instruction_t *op, const context_t *c, const char *memory) {
+    int16_t index;
+    memcpy(&index, q[op->x] + 2 * op->n, sizeof index);
+    uint32_t address = c->a[op->s] + 4 * index;
+    if (index < 0) {
+        stop(op, "the index %d may or may not have a sign", index);
+    }
+    if (address % 4) {
+        stop(op, "misaligned address 0x%x: it must be a multiple of 4", address);
+    }
+    memcpy(q[op->u] + 4 * op->w, memory + address, 4);
+    return wait_for_memory(address, false);
+}
+
 // Gives the bytes that it wrote.
 static int8_t *transfer(const vector_instruction_t *op, context_t *c, char *memory) {
     int bytes = op->form->bytes;
@@ -211,17 +249,22 @@ static void spoil(const vector_instruction_t *op, context_t *c, int8_t *moved) {
         }
         return;
     }
+    if (form->operation == LOOK_UP) {
+        q[op->u][4 * op->w] += ERROR;
+        return;
+    }
     for (int lane = 0; lane < (form->bytes ? form->bytes : LANES); lane++) {
         if (form->accumulator == QACC && form->operation != SHIFT_OUT) {
             qacc[lane] += ERROR;
         } else {
-            (moved ? moved : q[op->u])[lane] += ERROR;
+            (moved ? moved : q[op->u == ABSENT ? op->x : op->u])[lane] += ERROR;
         }
     }
 }
 
 uint32_t vector_execute(const vector_instruction_t *op, context_t *c, char *memory) {
     const form_t *form = op->form;
+    uint32_t waited = form->bytes ? wait_for_memory(c->a[op->s], op->v != ABSENT) : 0;
     switch (form->operation) {
         case MOVE:
             break;
@@ -242,8 +285,14 @@ uint32_t vector_execute(const vector_instruction_t *op, context_t *c, char *memo
         case MAXIMUM:
         case MINIMUM:
             choose(op);
+            break;
+        case ZIP:
+        case UNZIP:
+            shuffle(op);
+            break;
+        case LOOK_UP:
+            waited = look_up(op, c, memory);
     }
-    uint32_t waited = form->bytes ? wait_for_memory(c->a[op->s], op->v != ABSENT) : 0;
     int8_t *moved = form->bytes ? transfer(op, c, memory) : NULL;
     if (form == broken) {
         spoil(op, c, moved);

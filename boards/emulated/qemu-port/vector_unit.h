@@ -5,8 +5,8 @@
 
 typedef struct {
     const struct form *form;
-    // Vector registers (u is written), address registers, the step and the lane.
-    int u, v, x, y, s, d, i, n;
+    // Vector registers (u is written), address registers, the step, the lane and u's word.
+    int u, v, x, y, s, d, i, n, w;
     instruction_t timing;
 } vector_instruction_t;
 
