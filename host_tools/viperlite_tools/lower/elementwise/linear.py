@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from viperlite_tools.codegen.lines import exact_lines
 from viperlite_tools.graph import Operator
 from viperlite_tools.kinds import stored
 from viperlite_tools.lower.elementwise.broadcasting import broadcast
@@ -13,7 +14,6 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Program
 
 CYCLES = 90
-_NUDGES = sorted(itertools.product((0, 1, -1), repeat=2), key=np.count_nonzero)
 _found: dict[tuple[object, ...], dict[str, int] | None] = {}  # a plan lowers a layer many times
 
 
@@ -36,7 +36,7 @@ def _fields(op: Operator) -> dict[str, int] | None:
     """None where TFLM's roundings fall on both sides of every line."""
     (a, b), y = op.inputs, op.output
     values = np.arange(256) + np.iinfo(y.dtype).min
-    outputs = stored.add(op, values[:, None], values).astype(np.int64)
+    outputs = stored.add(op, values[:, None], values)
     low, high = int(outputs.min()), int(outputs.max())
     slopes = np.array([a.scale, -b.scale if op.kind == "SUB" else b.scale]) / y.scale
     ends = (values[[0, -1]] - x.zero_point for x in (a, b))
@@ -44,13 +44,9 @@ def _fields(op: Operator) -> dict[str, int] | None:
     shift = 31 - int(reach + 2).bit_length()
     if low == high or shift < 0:
         return None
-    for nudge in _NUDGES:
-        a_factor, b_factor = map(int, np.rint(slopes * 2**shift) + nudge)
+    for a_factor, b_factor, addend, _ in exact_lines(outputs, values, slopes.tolist(), shift):
         sums = np.add.outer(a_factor * values, b_factor * values)
-        gaps = (outputs << shift) - sums
-        addend = int(gaps[outputs > low].max())  # the least with which no output is too small
-        is_exact = addend < gaps[outputs < high].min() + (1 << shift)
-        if is_exact and np.abs(sums + addend).max() < 2**31:
+        if np.abs(sums + addend).max() < 2**31:
             factors = {"a_factor": a_factor, "b_factor": b_factor, "addend": addend}
             return factors | {"shift": shift, "low": low, "high": high}
     return None

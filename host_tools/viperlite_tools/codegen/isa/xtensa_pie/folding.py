@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viperlite.kernels.vector.intrinsics import VECTOR
+from viperlite_tools.codegen.lines import exact_lines
 from viperlite_tools.codegen.vector_unit import HIGHEST, LOWEST, Folded, Folding, Staircases
 
 CONSTANT, SIGN = -1, -2  # inputs beside the taps: -128, and -1 if the output is negative or else 0
@@ -154,21 +155,17 @@ class _Proof:
 
 @_remembered
 def fold_pair(outputs: np.ndarray, slopes: tuple[float, float]) -> Folded | None:
-    """Its proof is to try all 65,536 pairs."""
-    outputs = outputs.astype(np.int64)
-    low, high = int(outputs.min()), int(outputs.max())
+    limits = int(outputs.min()), int(outputs.max())
     values, one_group = np.arange(LOWEST, HIGHEST + 1), np.zeros((1, VECTOR), int)
     shifts = [x for x in _LAST_SHIFTS if max(map(abs, slopes)) * 2**x < HIGHEST]
-    nudges = (0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)
-    for digits, shift, nudge in itertools.product((3, 4), shifts[::-2], nudges):
-        bits = 8 * (digits - 1) + shift
-        weights = np.rint(np.array(slopes) * 2.0**bits).astype(np.int64) + nudge
-        gaps = (outputs << bits) - np.add.outer(weights[0] * values, weights[1] * values)
-        least = -(-gaps.max(initial=-_FAR, where=outputs > low) // -LOWEST)
-        most = (gaps.min(initial=_FAR, where=outputs < high) + (1 << bits) - 1) // -LOWEST
-        if least <= most:
-            line = _Line(weights[None], np.zeros(1, int), -np.clip([0], least, most))
-            if folded := _pack(line, None, one_group, np.array([shift]), digits, (low, high)):
+    for digits, shift in itertools.product((3, 4), shifts[::-2]):
+        for *weights, least, most in exact_lines(
+            outputs, values, slopes, 8 * (digits - 1) + shift
+        ):
+            least, most = -(-least // -LOWEST), most // -LOWEST  # CONSTANT is a multiple of 128
+            line = _Line(np.array([weights]), np.zeros(1, int), -np.clip([0], least, most))
+            folded = _pack(line, None, one_group, np.array([shift]), digits, limits)
+            if folded and least <= most:
                 return folded
     return None
 
