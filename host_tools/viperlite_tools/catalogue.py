@@ -15,6 +15,7 @@ from viperlite_tools.front_ends.tflm_signal.operators.logarithm import float_fea
 from viperlite_tools.graph import Graph, Operator, Problem
 from viperlite_tools.kinds.variables import Variables
 from viperlite_tools.lower.registry import REGISTRY, Lowering, signature_of
+from viperlite_tools.lower.shared.lookup import BY_TABLE
 
 PORT_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32")
 
@@ -36,6 +37,8 @@ def lowerings() -> dict[str, list[Lowering]]:
 def lowering_for(op: Operator) -> Lowering | None:
     if op.lowering:
         return op.lowering
+    if op.table is not None:
+        return BY_TABLE
     return next((entry for entry in lowerings().get(op.kind, ()) if entry.accepts(op)), None)
 
 

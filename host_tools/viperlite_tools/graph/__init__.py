@@ -87,6 +87,8 @@ class Operator:
     lowering: Any = field(
         default=None, repr=False
     )  # from a user's file: a lower.registry.Lowering
+    # Where int8 layers have been fused into this one: its output for each input, from the lowest.
+    table: np.ndarray | None = field(default=None, repr=False)
 
     def input(self, position: int) -> Tensor | None:
         """The input at a position of the file, or None where it is left out."""
@@ -201,3 +203,10 @@ class Graph:
     original: Original | None = field(default=None, repr=False)
     front_end: FrontEnd | None = field(default=None, repr=False)
     extensions: tuple[Extension, ...] = ()
+
+    @property
+    def kept_tensors(self) -> list[Tensor]:
+        """Those that something other than its layers reads."""
+        settings = (x for each in self.extensions for x in each.settings.values())
+        features = [self.front_end.features] if self.front_end else []
+        return [*self.outputs, *features, *(x for x in settings if isinstance(x, Tensor))]

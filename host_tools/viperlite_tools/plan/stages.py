@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from viperlite_tools.catalogue import lowering_for
-from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.graph import Graph
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.plan.bands import Bands
 from viperlite_tools.plan.joins import places_in_joins
@@ -24,9 +24,7 @@ class Lowerer:
         self.graph, self.target, self.bands = graph, target, Bands(target)
         self.sweep = functools.cache(self.sweep)
         self.layers = [row_wise(op) for op in graph.operators]
-        settings = [x for each in graph.extensions for x in each.settings.values()]
-        kept = [*graph.outputs, *(x for x in settings if isinstance(x, Tensor))]
-        self._wiring = Wiring(graph.operators, kept)
+        self._wiring = Wiring(graph.operators, graph.kept_tensors)
 
     def layer_by_layer(self) -> Plan:
         return tuple(Stage(range(n, n + 1)) for n in range(len(self.layers)))

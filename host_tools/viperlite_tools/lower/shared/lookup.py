@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from viperlite.kernels import chain
-from viperlite_tools.graph import Tensor
+from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.lower.registry import Lowering
 from viperlite_tools.lower.shared.chaining import add_link, suits_a_chain
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Program, slices
@@ -41,3 +42,12 @@ def look_up(
             table=table,
             count=len(part),
         )
+
+
+def _by_table(op: Operator, program: Program) -> None:
+    [x], table = op.inputs, op.table
+    assert table is not None
+    look_up(program, x, op.output, lambda values: table[values + 128])
+
+
+BY_TABLE = Lowering((), (), (), _by_table)

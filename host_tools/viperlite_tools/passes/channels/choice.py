@@ -115,11 +115,7 @@ def _groups(graph: Graph, analysis: Analysis) -> dict[Tensor, np.ndarray]:
 
 
 def _needed_whole(graph: Graph, analysis: Analysis) -> Iterable[Tensor]:
-    yield from (*graph.inputs, *graph.outputs)
-    if graph.front_end:
-        yield graph.front_end.features
-    for extension in graph.extensions:
-        yield from (x for x in extension.settings.values() if isinstance(x, Tensor))
+    yield from (*graph.inputs, *graph.kept_tensors)
     for op in graph.operators:
         if op in analysis.links:
             linked = {link.tensor for link in analysis.links[op]}
