@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests_device.helpers.boards import answer_of, dense, own_board
 from tests_device.helpers.programs import load, value
 from tests_host.helpers import layers
-from tests_host.helpers.graphs import operator, tensor
+from tests_host.helpers.graphs import constant, operator, tensor
 from tests_host.helpers.layers import activation, extreme_inputs, pick, side_by_side, weighted
 from tests_host.helpers.random_cnns import least_arena, random_cnn
 from viperlite_tools import api, cli, compiler, device
@@ -54,22 +55,104 @@ def depthwise(rng):
     return weighted(rng, "DEPTHWISE_CONV_2D", x, *shapes, depth_multiplier=1, **options)
 
 
-def max_pool(rng):
-    size, taps, output, options = layers.window(rng, dilate=False)
-    x = activation(rng, (2, *size, pick(rng, *CHANNELS)))
+def pool(kind, rng, x, taps, output, options):
     y = tensor((2, *output, x.shape[3]), scale=x.scale, zero_point=x.zero_point)
     options |= {"filter_height": int(taps[0]), "filter_width": int(taps[1])}
     clamp = pick(rng, *layers.ACTIVATIONS)
-    return operator("MAX_POOL_2D", [x], y, fused_activation_function=clamp, **options)
+    return operator(kind, [x], y, fused_activation_function=clamp, **options)
+
+
+def max_pool(rng):
+    size, *window = layers.window(rng, dilate=False)
+    return pool("MAX_POOL_2D", rng, activation(rng, (2, *size, pick(rng, *CHANNELS))), *window)
+
+
+def average_pool(rng):
+    taps, stride = np.array(pick(rng, (2, 2), (3, 3), (1, 4), (25, 6))), pick(rng, 1, 2, 3)
+    x = activation(rng, (2, *taps + 3, pick(rng, 12, 16, 24, 48)))
+    options = {"padding": "VALID", "stride_h": stride, "stride_w": stride}
+    return pool("AVERAGE_POOL_2D", rng, x, taps, [3 // stride + 1] * 2, options)
+
+
+def mean(rng):
+    """Or a sum: of one chunk or several, and over any of the axes."""
+    shape = (
+        pick(rng, 1, 2),
+        *pick(rng, (3, 3), (7, 7), (8, 16), (25, 5), (19, 23)),
+        pick(rng, 16, 24, 72),
+    )
+    x, axes = activation(rng, shape), pick(rng, (1, 2), (1, 2), (1,), (2,), (0, 2))
+    kind, kept = (
+        pick(rng, "MEAN", "MEAN", "SUM"),
+        [1 if n in axes else m for n, m in enumerate(shape)],
+    )
+    scale = x.scale * pick(rng, 1, rng.uniform(0.1, 2)) * (8 if kind == "SUM" else 1)
+    y = tensor(
+        kept, scale=scale, zero_point=pick(rng, -128, x.zero_point, rng.integers(-128, 128))
+    )
+    return operator(kind, [x, constant(np.int32(axes))], y, keep_dims=True)
+
+
+def operands(rng):
+    """Perhaps one is a constant, or is repeated; and the last vector may not be whole."""
+    shape = (1, *rng.integers(7, 12, 2), pick(rng, *CHANNELS))
+    a = activation(rng, shape)
+    b = activation(
+        rng, pick(rng, shape, shape, shape[3:], (1, 1, *shape[2:]), (1,), (*shape[:3], 1))
+    )
+    if b.size > 1 and rng.random() < 0.3:
+        b.data = rng.integers(-128, 128, b.shape, np.int8)
+    return pick(rng, [a, b], [b, a]), shape
 
 
 def add(rng):
-    a, b, y = (activation(rng, (1, 5, 4, 16)) for _ in range(3))
-    clamp = pick(rng, *layers.ACTIVATIONS)
-    return operator(pick(rng, "ADD", "SUB"), [a, b], y, fused_activation_function=clamp)
+    (inputs, shape), clamp = operands(rng), pick(rng, *layers.ACTIVATIONS)
+    y = activation(rng, shape)
+    return operator(pick(rng, "ADD", "SUB"), inputs, y, fused_activation_function=clamp)
+
+
+def multiply(rng):
+    ((a, b), shape), clamp = operands(rng), pick(rng, *layers.ACTIVATIONS)
+    scale = a.scale * b.scale * pick(rng, 256, *2 ** rng.uniform(0, 10, 3))
+    y = tensor(shape, scale=scale, zero_point=pick(rng, -128, 127, *rng.integers(-128, 128, 2)))
+    return operator("MUL", [a, b], y, fused_activation_function=clamp)
+
+
+def hard_swish(rng):
+    shape = (1, *rng.integers(17, 24, 2), pick(rng, 18, 24, 27))
+    x, y = (
+        tensor(shape, scale=rng.uniform(0.02, 0.2), zero_point=rng.integers(-128, 128))
+        for _ in "xy"
+    )
+    return operator("HARD_SWISH", [x], y)
+
+
+def concatenation(rng):
+    depths, size = pick(rng, (16, 48), (8, 24, 16), (64, 8), (16, 12)), rng.integers(8, 12, 2)
+    *inputs, y = (tensor((1, *size, depth), scale=1) for depth in (*depths, sum(depths)))
+    return operator("CONCATENATION", inputs, y, axis=3)
+
+
+def resize(rng):
+    size, depth = rng.integers(4, 7, 2), pick(rng, 3, 16, 24, 48)
+    larger = size * rng.integers(1, 4, 2)
+    x, y = (tensor((2, *each, depth), scale=1) for each in (size, larger))
+    options = {"align_corners": False, "half_pixel_centers": pick(rng, False, True)}
+    return operator("RESIZE_NEAREST_NEIGHBOR", [x, constant(np.int32(larger))], y, **options)
+
+
+def pad(rng):
+    margins = np.int32(
+        [[0, 0], rng.integers(0, 3, 2), rng.integers(0, 3, 2), [0, pick(rng, 0, 8)]]
+    )
+    x = activation(rng, (1, 7, 9, pick(rng, 16, 24)))
+    y = tensor(x.shape + margins.sum(1), scale=x.scale, zero_point=x.zero_point)
+    return operator("PAD", [x, constant(margins)], y)
 
 
 MAKERS = {conv: "conv", narrow_conv: "conv", depthwise: "strips", max_pool: "strips", add: "pairs"}
+MORE_MAKERS = {average_pool: "sums", mean: "sums", multiply: "pairs", hard_swish: "lookup"}
+MORE_MAKERS |= {concatenation: "copy", resize: "copy", pad: "copy"}
 
 
 def kernels_of(model):
@@ -77,25 +160,42 @@ def kernels_of(model):
 
 
 @on_the_s3
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize(
+    ("make", "seed"), [*product(MAKERS, range(3)), *product(MORE_MAKERS, [1])]
+)
 def test_random_layers(board, make, seed):
     rng = np.random.default_rng(seed)
     graph = side_by_side(make(rng) for _ in range(6))
     model = board.load(graph, stream=bool(seed % 2))
-    assert f"vector_{MAKERS[make]}" in kernels_of(model)
+    assert f"vector_{(MAKERS | MORE_MAKERS)[make]}" in kernels_of(model)
     model.assert_matches_tflm(extreme_inputs(rng, graph), raw=True)
 
 
 @on_the_s3
-def test_a_row_at_a_time(board, monkeypatch):
+@pytest.mark.parametrize("zero_points", [(-128, -128, -128), (127, 5, -9), (0, 0, 0)])
+def test_every_product(board, zero_points):
+    a, b, y = (
+        tensor((128, 256), scale=scale, zero_point=zero_point)
+        for scale, zero_point in zip((0.043, 1 / 256, 0.031), zero_points, strict=True)
+    )
+    graph, values = side_by_side([operator("MUL", [a, b], y)]), np.arange(-128, 128, dtype=np.int8)
+    model = board.load(graph)
+    assert "vector_pairs" in kernels_of(model)
+    model.assert_matches_tflm(
+        [x.reshape(2, 128, 256) for x in np.meshgrid(values, values)], raw=True
+    )
+
+
+@on_the_s3
+@pytest.mark.parametrize(("makers", "count"), [(MAKERS, 3), (MORE_MAKERS, 1)])
+def test_a_row_at_a_time(board, monkeypatch, makers, count):
     def row_by_row(lowerer):
         return tuple(Stage(range(n, n + 1), 1, (2048,)) for n in range(len(lowerer.layers)))
 
     monkeypatch.setattr(Lowerer, "layer_by_layer", row_by_row)
     rng = np.random.default_rng(3)
-    found = (list(filter(row_wise, (make(rng) for _ in range(20)))) for make in MAKERS)
-    graph = side_by_side(op for each in found for op in each[:3])
+    found = (list(filter(row_wise, (make(rng) for _ in range(20)))) for make in makers)
+    graph = side_by_side(op for each in found for op in each[:count])
     board.load(graph).assert_matches_tflm(extreme_inputs(rng, graph), raw=True)
 
 

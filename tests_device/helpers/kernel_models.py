@@ -67,7 +67,7 @@ def with_weights(rng, _):
 
 
 def in_vectors(rng, _):
-    """What a vector unit takes with folded weights, and its maximum."""
+    """What a vector unit takes with folded weights, and all else that it does."""
     shape, window = (1, 16, 16, 16), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
     x = tensor(shape, scale=0.05, zero_point=-3)
 
@@ -82,7 +82,18 @@ def in_vectors(rng, _):
     total, largest = (tensor(shape, scale=0.1234, zero_point=-20) for _ in range(2))
     add = operator("ADD", [conv.output, depthwise.output], total)
     pool = operator("MAX_POOL_2D", [total], largest, filter_width=2, filter_height=2, **window)
-    return with_extreme_inputs(rng, [conv, depthwise, add, pool])
+    curve, means = tensor(shape, scale=0.06, zero_point=-100), tensor((1, 16), scale=0.0123)
+    scaled, both = (
+        tensor(shape, scale=0.1, zero_point=3),
+        tensor((1, 16, 16, 32), scale=0.1, zero_point=3),
+    )
+    others = [
+        operator("HARD_SWISH", [largest], curve),
+        operator("MEAN", [x, constant(np.int32([1, 2]))], means),
+        operator("MUL", [curve, means], scaled),
+        operator("CONCATENATION", [scaled, scaled], both, axis=3),
+    ]
+    return with_extreme_inputs(rng, [conv, depthwise, add, pool, *others])
 
 
 def integers(rng, _):

@@ -44,8 +44,14 @@ def add(op: Operator, *operands: np.ndarray) -> np.ndarray:
 
 def multiply(op: Operator, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     a, b = op.inputs
-    scaling = quantize_multiplier(a.scale * b.scale / op.output.scale)
-    return _activated(op, rescale((first - a.zero_point) * (second - b.zero_point), *scaling))
+    return rescaled_product(op, (first - a.zero_point) * (second - b.zero_point))
+
+
+def rescaled_product(op: Operator, products: np.ndarray) -> np.ndarray:
+    a, b = op.inputs
+    return _activated(
+        op, rescale(products, *quantize_multiplier(a.scale * b.scale / op.output.scale))
+    )
 
 
 def _activated(op: Operator, steps: np.ndarray) -> np.ndarray:

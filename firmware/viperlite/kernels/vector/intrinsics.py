@@ -80,5 +80,41 @@ def fold_pairs(dst: int, first: int, second: int, count: int, table: int, *foldi
 
 
 @intrinsic
+def fold_products(
+    dst: int,
+    first: int,
+    second: int,
+    count: int,
+    table: int,
+    parts: int,
+    factors: int,
+    *folding: int,
+) -> None:
+    """The same with four taps: their product, split as by `split_sums`, and the inputs."""
+
+
+@intrinsic
+def split_sums(
+    parts: int,
+    factors: int,
+    src: int,
+    rows: int,
+    row_step: int,
+    columns: int,
+    step: int,
+    unit: int,
+) -> None:
+    """Add up at most 128 items of 8 or 16 lanes, as `128 * upper + lower + 128`.
+
+    Those two vectors go to `parts`. `factors` has a vector of 1, and one of -128.
+    """
+
+
+@intrinsic
+def look_up_vectors(dst: int, src: int, count: int, table: int) -> None:
+    """The table has a word for each byte, and all but the word's lowest 8 bits are 0."""
+
+
+@intrinsic
 def try_instructions(operands: int) -> None:
     """Write a vector for each of the unit's known answers, just after their operands."""

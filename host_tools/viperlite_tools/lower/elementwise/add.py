@@ -16,7 +16,7 @@ from viperlite_tools.lower.elementwise.broadcasting import (
     look_up_with_scalar,
     shapes_broadcast,
 )
-from viperlite_tools.lower.elementwise.folded_pairs import fold_pairs
+from viperlite_tools.lower.elementwise.folded_pairs import fold_sum
 from viperlite_tools.lower.elementwise.linear import add_linearly
 from viperlite_tools.lower.elementwise.unscaled import (
     ARITHMETIC_OPTIONS,
@@ -69,7 +69,7 @@ def lower_quantized(op: Operator, program: Program) -> None:
     if look_up_with_scalar(program, op, partial(stored.add, op)):
         return
     slopes = [sign * x.scale / y.scale for sign, x in zip(signs, op.inputs, strict=True)]
-    if fold_pairs(program, op, partial(stored.add, op), slopes):
+    if fold_sum(program, op, slopes):
         return
     if add_linearly(op, program):
         return

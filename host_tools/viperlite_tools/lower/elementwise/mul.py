@@ -15,6 +15,7 @@ from viperlite_tools.lower.elementwise.broadcasting import (
     look_up_with_scalar,
     shapes_broadcast,
 )
+from viperlite_tools.lower.elementwise.folded_pairs import fold_product
 from viperlite_tools.lower.elementwise.unscaled import (
     ARITHMETIC_OPTIONS,
     FLOAT32_RULES,
@@ -72,6 +73,8 @@ def multiply_quantized(op: Operator, program: Program) -> None:
     if y.dtype == "int8" and not (wide or prelu) and suits_a_chain(program, y, a, b):
         fields |= operand_fields(program, a, b)
         add_link(program, chain.Product, y, CYCLES, operation=operations.MUL, **fields)
+        return
+    if not prelu and fold_product(program, op, multiplier, shift, CYCLES):
         return
     code = kernel(
         "multiply",

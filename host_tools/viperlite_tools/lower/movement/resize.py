@@ -12,14 +12,15 @@ from viperlite_tools.graph.fixed_point import round_half_away
 from viperlite_tools.kinds import data_of
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.registry import lowering
-from viperlite_tools.lower.shared.copying import TYPES, same_type
+from viperlite_tools.lower.shared.copying import TYPES, copy, same_type
 from viperlite_tools.lower.shared.gathering import gather
-from viperlite_tools.lower.shared.views import positions, width_of
+from viperlite_tools.lower.shared.views import positions, view, width_of
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, STEP_CYCLES, Program, parts, words
 
 BILINEAR_CYCLES = {"int8": 480, "uint8": 6000, "float32": 4800}
 TABLE_LENGTH = BLOCK_BYTES // 2 // TAPS_BYTES
+MOST_REPEATS = 16
 
 
 def resizes_images(op: Operator) -> str | None:
@@ -39,6 +40,21 @@ def resizes_images(op: Operator) -> str | None:
 def lower_nearest(op: Operator, program: Program) -> None:
     x, y = data_of(op), op.output
     rows, columns = (_nearest(x.shape[axis], y.shape[axis], **op.options) for axis in (1, 2))
+    (batches, height, width, depth), down, along = (
+        x.shape,
+        y.shape[1] // x.shape[1],
+        y.shape[2] // x.shape[2],
+    )
+    repeats_pixels = all(
+        np.array_equal(nearest, np.arange(length).repeat(times))
+        for nearest, length, times in ((rows, height, down), (columns, width, along))
+    )
+    # A vector unit's copies are the quicker, but take a step for each repeat.
+    if repeats_pixels and program.tuning.vector_unit and down * along <= MOST_REPEATS:
+        shape = batches * height, down, width, along, depth
+        pixels = np.broadcast_to(positions(x).reshape(-1, 1, width, 1, depth), shape)
+        copy(program, view(program, y, positions(y).reshape(shape)), view(program, x, pixels))
+        return
     gather(program, y, x, positions(x)[:, rows[:, None], columns])
 
 

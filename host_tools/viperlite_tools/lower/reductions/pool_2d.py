@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import activation_range
 from viperlite_tools.graph.windows import window_axes
 from viperlite_tools.kinds import Trait, data_of, has
 from viperlite_tools.lower import rules
+from viperlite_tools.lower.reductions.folded_sums import fold_window_sums
 from viperlite_tools.lower.registry import lowering
 from viperlite_tools.lower.shared.float_words import FLOAT_BYTES, activation_bounds
 from viperlite_tools.lower.shared.strips import Strips
@@ -44,6 +47,13 @@ def lower_quantized(op: Operator, program: Program) -> None:
         return
     tap_cycles, output_cycles = (28, 170) if average else (36, 80)
     output_cycles += window.taps * tap_cycles + window.rows.taps * 28
+
+    def averaged(sums: np.ndarray) -> np.ndarray:
+        return (np.sign(sums) * ((abs(sums) + window.taps // 2) // window.taps)).clip(low, high)
+
+    line = 1 / window.taps, 0 if window.taps % 2 else 1 / window.taps, 0  # halves go away from 0
+    if average and fold_window_sums(program, window, x, y, averaged, line, y.size * output_cycles):
+        return
     program.overwrite(y, x, window.lead())
     for batch in range(window.batches):
         for pixels in slices(window.pixels, output_cycles * x.shape[3]):

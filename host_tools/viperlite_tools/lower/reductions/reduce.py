@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from viperlite.kernels.reduce import EXTREME, POSITION, SUM
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.fixed_point import rescale
+from viperlite_tools.graph.windows import Axis
 from viperlite_tools.kinds import Trait, data_of, has, parameters_of, stored
 from viperlite_tools.lower import rules
+from viperlite_tools.lower.reductions.folded_sums import fold_window_sums
 from viperlite_tools.lower.registry import lowering
 from viperlite_tools.lower.shared.copying import copy, fill
 from viperlite_tools.lower.shared.float_arithmetic import fold, number
 from viperlite_tools.lower.shared.float_words import LARGEST, bits
 from viperlite_tools.lower.shared.scales import bounded
+from viperlite_tools.lower.shared.vectors import line_of
 from viperlite_tools.lower.shared.views import merged, positions, squeezed, view, walk, width_of
+from viperlite_tools.lower.shared.windows import SlidingWindow
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Program
 
@@ -80,6 +87,9 @@ def lower_integers(op: Operator, program: Program) -> None:
     operation, length = _operation(op), x.size // y.size
     seeks_least = op.kind.endswith(("MIN", "ALL"))
     multiplier, shift = stored.sum_scaling(op)
+    cycles = length * INPUT_CYCLES[operation] + OUTPUT_CYCLES[operation]
+    if operation == SUM and _on_a_vector_unit(op, program, y.size * cycles):
+        return
 
     kept = len(x.shape) - len(axes)
     lines = np.moveaxis(positions(x), axes, range(kept, len(x.shape)))
@@ -92,7 +102,6 @@ def lower_integers(op: Operator, program: Program) -> None:
     starts = source.with_axes(range(kept))
 
     limits = np.iinfo("int8" if x.dtype == "bool" else x.dtype)
-    cycles = length * INPUT_CYCLES[operation] + OUTPUT_CYCLES[operation]
     output = view(program, y, positions(y).reshape(starts.shape))
     for src, dst in walk(program, [starts, output], cycles):
         program.step(
@@ -117,6 +126,23 @@ def lower_integers(op: Operator, program: Program) -> None:
             low=limits.min,
             high=limits.max,
         )
+
+
+def _on_a_vector_unit(op: Operator, program: Program, ordinary_cycles: float) -> bool:
+    """Neighbouring axes are a window, as long as a row, and those after them are its channels."""
+    x, y, axes = data_of(op), op.output, axes_of(op)
+    length, (multiplier, shift) = x.size // y.size, stored.sum_scaling(op)
+    if not axes or math.prod(x.shape[axes[0] : axes[-1] + 1]) != length or shift > 0:
+        return False
+    channels = math.prod(x.shape[axes[-1] + 1 :])
+    window = SlidingWindow(Axis(y.size // channels), Axis(length, length), channels, channels)
+
+    def outputs(sums: np.ndarray) -> np.ndarray:
+        steps = rescale(sums - x.zero_point * length, multiplier, shift)
+        return (steps + y.zero_point).clip(-128, 127)
+
+    line = *line_of(multiplier, shift), y.zero_point
+    return fold_window_sums(program, window, x, y, outputs, line, ordinary_cycles)
 
 
 def _operation(op: Operator) -> int:

@@ -10,10 +10,12 @@ from viperlite.kernels import chain
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.lower.registry import Lowering
 from viperlite_tools.lower.shared.chaining import add_link, suits_a_chain
+from viperlite_tools.lower.shared.vectors import repays, start_on_vectors
 from viperlite_tools.table.kernel import kernel
-from viperlite_tools.table.program import Program, slices
+from viperlite_tools.table.program import Program
 
 CYCLES = 28
+VECTOR_COST = 1.4
 
 
 def look_up(
@@ -33,13 +35,18 @@ def look_up(
         return
     if in_place:
         program.overwrite(y, x)
-    for part in slices(x.size, CYCLES):
-        program.step(
-            kernel("lookup"),
-            cycles=len(part) * CYCLES,
+    code, cost, entries = kernel("lookup"), CYCLES * program.costs.other_kernels, table
+    if program.tuning.vector_unit and start_on_vectors(program, x, y):
+        words = table.view(np.uint8).astype("<u4")
+        if repays(program, x.size * VECTOR_COST, words.nbytes - table.nbytes, x.size * cost):
+            code, cost, entries = kernel("vector.lookup"), VECTOR_COST, words
+    for part in program.tuned_slices(x.size, cost, program.tuning.alignment):
+        program.tuned_step(
+            code,
+            len(part) * cost,
             src=program.address(x) + part.start,
             dst=program.address(y) + part.start,
-            table=table,
+            table=entries,
             count=len(part),
         )
 

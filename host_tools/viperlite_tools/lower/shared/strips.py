@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from viperlite.kernels.vector.intrinsics import VECTOR
 from viperlite_tools.codegen.vector_unit import Folded, Folding
 from viperlite_tools.graph import Tensor
 from viperlite_tools.graph.windows import Axis
+from viperlite_tools.lower.shared.vectors import widest_unit
 from viperlite_tools.lower.shared.windows import SlidingWindow
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Program, parts
@@ -20,12 +20,6 @@ LONGEST_WINDOW = 64  # vectors, from its first to its last in a strip
 # What the kernel costs beside its windows:
 ROW_COST = 14  # to start copying a row, or a unit of its lanes
 VECTOR_COST, UNIT_COST = 2, 4  # to copy a whole vector, and any smaller unit
-
-
-def widest_unit(*amounts: int) -> int:
-    """In which the vector kernels can copy, given the offsets and the steps."""
-    unit = math.gcd(VECTOR, *amounts)
-    return 1 if unit == 2 else unit
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ def _cut_out(program: Program, tile: View) -> View:
     """A constant of its own for a tile of one, so that a step loads only what it reads."""
     base, shape = tile.address.base, _unrepeated(tile.shape, tile.strides)
     assert isinstance(base, Constant)
-    values = np.ndarray(shape, f"u{tile.width}", base.data, tile.address.offset, tile.strides)
+    values = np.ndarray(shape, f"V{tile.width}", base.data, tile.address.offset, tile.strides)
     strides = [
         tile.width * math.prod(shape[axis + 1 :]) if stride else 0
         for axis, stride in enumerate(tile.strides)

@@ -12,7 +12,8 @@ from viperlite.kernels.vector.intrinsics import VECTOR
 from viperlite_tools.codegen.tuning import aligned
 from viperlite_tools.codegen.vector_unit import HIGHEST, LOWEST, Folding, Staircases, VectorUnit
 from viperlite_tools.graph import Tensor
-from viperlite_tools.lower.shared.strips import Strips, widest_unit
+from viperlite_tools.lower.shared.strips import Strips
+from viperlite_tools.lower.shared.vectors import repays, widest_unit
 from viperlite_tools.lower.shared.windows import SlidingWindow
 from viperlite_tools.lower.weighted.integer_filters import IntegerFilters
 from viperlite_tools.table.kernel import kernel
@@ -58,10 +59,9 @@ def depthwise(
     folded = unit and strips and unit.fold(staircases(filters), VECTOR)
     if not (strips and folded):
         return False
-    # Folded weights are larger, and may have to come from flash or through a cache.
     more_bytes = folded.tables.size - y.shape[3] * (2 * window.taps + filters.channel_bytes)
     ordinary = y.size * (window.taps * costs.depthwise + costs.row_output)
-    if strips.cost(folded) + more_bytes * costs.streamed_byte > ordinary:
+    if not repays(program, strips.cost(folded), more_bytes, ordinary):
         return False
     strips.lower(folded, x.zero_point)
     return True

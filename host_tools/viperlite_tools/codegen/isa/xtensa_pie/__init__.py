@@ -15,7 +15,15 @@ from viperlite.kernels.vector.intrinsics import VECTOR
 from viperlite_tools.codegen.encoding import InstructionSet
 from viperlite_tools.codegen.isa.xtensa import XtensaMac16
 from viperlite_tools.codegen.isa.xtensa.forms import BASE, LOOP_MAC16_AND_FPU
-from viperlite_tools.codegen.isa.xtensa_pie import copies, folded_loops, folding, products, trials
+from viperlite_tools.codegen.isa.xtensa_pie import (
+    copies,
+    folded_loops,
+    folding,
+    lookups,
+    products,
+    splitting,
+    trials,
+)
 from viperlite_tools.codegen.isa.xtensa_pie.forms import PIE
 from viperlite_tools.codegen.tuning import aligned
 from viperlite_tools.codegen.vector_unit import Folded, Staircases, VectorUnit
@@ -28,7 +36,15 @@ _LOOPS = (
     folded_loops.fold_patches,
     folded_loops.fold_windows,
     folded_loops.fold_pairs,
+    folded_loops.fold_products,
+    splitting.split_sums,
+    lookups.look_up_vectors,
     trials.try_instructions,
+)
+
+# The ESP32's, but that the bus to the flash takes 82 ns less for a byte: 13 cycles at 160 MHz.
+_COSTS = replace(
+    XtensaMac16.tuning.costs, streamed_byte=XtensaMac16.tuning.costs.streamed_byte - 13
 )
 
 
@@ -57,4 +73,4 @@ class Pie(VectorUnit):
 class XtensaPie(XtensaMac16):
     instructions = InstructionSet([*BASE, *LOOP_MAC16_AND_FPU, *PIE])
     inner_loops: ClassVar = {**XtensaMac16.inner_loops, **{x.__name__: x for x in _LOOPS}}
-    tuning = replace(XtensaMac16.tuning, alignment=VECTOR, vector_unit=Pie())
+    tuning = replace(XtensaMac16.tuning, costs=_COSTS, alignment=VECTOR, vector_unit=Pie())

@@ -6,7 +6,7 @@ share the other registers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from viperlite.kernels.vector.intrinsics import VECTOR
@@ -21,6 +21,7 @@ from viperlite_tools.codegen.isa.xtensa_pie.folding import (
     SIGN_DIGITS,
     stages,
 )
+from viperlite_tools.codegen.isa.xtensa_pie.splitting import FACTORS, PARTS, multiply_lanes, split
 from viperlite_tools.codegen.selection import Backend
 from viperlite_tools.codegen.vector_unit import Folding
 
@@ -93,6 +94,28 @@ def fold_pairs(
         _fold(b, [(_Place(_SRC), None), (_Place(_OTHER), None)], _folding(*folding), VECTOR)
 
 
+def fold_products(
+    b: Backend,
+    dst: Expression,
+    first: Expression,
+    second: Expression,
+    count: Expression,
+    table: Expression,
+    parts: Expression,
+    factors: Expression,
+    *folding: int,
+) -> None:
+    def multiply() -> None:
+        b.emit("vload16", _SRC, 0, 0)
+        b.emit("vload16", _OTHER, 1, 0)
+        split(b, lambda: multiply_lanes(b, 0, 1))
+
+    places = _Place(PARTS), _Place(PARTS, VECTOR), _Place(_SRC), _Place(_OTHER)
+    start = {_OUT: dst, _OUT_STEP: VECTOR, _SRC: first, _OTHER: second}
+    with b.by_hand(start | {_LEFT: count, _TABLE: table, PARTS: parts, FACTORS: factors}):
+        _fold(b, [(x, None) for x in places], _folding(*folding), VECTOR, prepare=multiply)
+
+
 def _folding(digits: int, constants: int, signed: int, clamped: int) -> Folding:
     return Folding(digits, constants, bool(signed), bool(clamped))
 
@@ -104,8 +127,9 @@ def _fold(
     step: Register | int,
     stored_bytes: int = VECTOR,
     loaded_bytes: int = VECTOR,
+    prepare: Callable[[], None] = lambda: None,
 ) -> None:
-    """`step` takes the taps' pointers from one turn to the next."""
+    """`step` takes the inputs' pointers from one turn to the next. `prepare` starts each."""
     inputs = dict(enumerate(taps)) | {CONSTANT: (_CONSTANT, None), SIGN: (_SIGNS, None)}
     order = stages(len(taps), folding)
     shifts = [_DIGIT_SHIFT] * (len(order) - 1) + [_LAST_SHIFT]
@@ -122,7 +146,7 @@ def _fold(
         if later := next(same, None):
             following = later.offset
         else:
-            following = step if isinstance(step, int) and place != _CONSTANT else 0
+            following = step if isinstance(step, int) and place.pointer in (_SRC, _OTHER) else 0
         name = "vload16" if place == _CONSTANT else f"vload{loaded_bytes}"
         b.emit(name, place.pointer, registers[position], following - place.offset)
 
@@ -131,6 +155,7 @@ def _fold(
     if folding.signed:
         b.emit("li", _SIGN_SHIFT, LANE_BITS - 1)
     with counted_down(b, _LEFT):
+        prepare()
         b.emit("addi", _ROW, _TABLE, HEADER_ROWS * VECTOR)
         b.emit("vload16", _ROW, 0, VECTOR)
         b.emit("vload16", _ROW, 1, VECTOR)

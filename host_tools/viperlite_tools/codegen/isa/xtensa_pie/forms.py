@@ -26,6 +26,11 @@ def _limit(name: str, code: str) -> Form:
     return Form(name, f"ee.{name}.s8 q{{f}}, q{{g}}, q{{h}}", bits)
 
 
+def _shuffle(name: str, code: str) -> Form:
+    bits = f"11 g[2:1] 1100 g[0] f:3 0011 {code} 0100"
+    return Form(name, f"ee.{name}.8 q{{f}}, q{{g}}", bits)
+
+
 PIE = [
     _access("vload16", "vld.128", "0011", 4),
     _access("vstore16", "vst.128", "1010", 4),
@@ -35,6 +40,15 @@ PIE = [
     Form("vstore16x", "ee.vst.128.xp q{f}, {m}, {a}", "10 f[2:1] 1101 f[0] 111 a:4 m:4 0100"),
     _limit("vmax", "0100"),
     _limit("vmin", "0111"),
+    # Two registers are one row of bytes. Zipped, it has theirs by turns.
+    _shuffle("vzip", "1101"),
+    _shuffle("vunzip", "1010"),
+    # Word i of f is loaded from the words at a. Halfword j of g says which.
+    Form(
+        "load indexed",
+        "ee.ldxq.32 q{f}, q{g}, {a}, {i}, {j}",
+        "1110000 i[1] j[0] 111 i[0] f:3 g[1:0] j[2:1] 1101 a:4 111 g[2]",
+    ),
     # ACCX is one sum of 40 bits.
     Form("zero sum", "ee.zero.accx", "0010 0101 0000 1000 0000 0100"),
     _multiply_and_load("dot", "accx", "010"),
