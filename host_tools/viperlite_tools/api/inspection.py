@@ -6,6 +6,7 @@ from typing import Any
 
 from viperlite_tools import catalogue
 from viperlite_tools.api.models import FilePath, ModelSource, open_model
+from viperlite_tools.codegen.data_cache import LINE_NANOSECONDS, psram_of
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler.bundling import bundle
 from viperlite_tools.compiler.compiled import CompiledModel
@@ -125,7 +126,13 @@ def inspect(model: ModelSource, board: FilePath | None = None, **options: Any) -
 
     def fitter_for(description: boards.BoardDescription) -> Fitter:
         target = Target.of(description, graph.options.kernels)
-        key = target.chip.name, target.arch, target.has_second_core, target.psram_erratum
+        key = (
+            target.chip.name,
+            target.arch,
+            target.has_second_core,
+            target.psram_erratum,
+            target.is_cached,
+        )
         if key not in fitters:
             fitters[key] = Fitter(graph, fused, target)
         return fitters[key]
@@ -203,7 +210,12 @@ def inspect(model: ModelSource, board: FilePath | None = None, **options: Any) -
 def estimates(compiled: CompiledModel, board: boards.BoardDescription) -> list[int]:
     """Each layer's time. If not all of the weights fit the heap, all count as streamed."""
     per_byte = 0 if all_fit_in_ram(board, compiled) else compiled.target.tuning.costs.streamed_byte
-    return [layer.time + round(per_byte * layer.streamed_bytes) for layer in compiled.layers]
+    psram = psram_of(board.machine, board.heap_bytes)
+    per_line = LINE_NANOSECONDS[psram] * _megahertz(compiled, board) / 1000 if psram else 0
+    return [
+        x.time + round(per_byte * x.streamed_bytes + per_line * x.missed_lines)
+        for x in compiled.layers
+    ]
 
 
 def fit_on(board: boards.BoardDescription, compiled: CompiledModel, is_rough: bool = False) -> Fit:

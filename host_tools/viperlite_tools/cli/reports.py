@@ -106,7 +106,7 @@ def _inspection(report: Inspection) -> Iterator[str]:
         f"{report.arena_bytes:,} bytes, weights {report.weight_bytes:,}, "
         f"code {report.code_bytes:,}"
     )
-    if report.planned != report.unbounded:
+    if report.sweeps or report.planned != report.unbounded:
         yield _plan(report)
     rows = [
         (

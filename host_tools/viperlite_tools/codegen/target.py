@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
+from viperlite_tools.codegen.data_cache import psram_of
 from viperlite_tools.codegen.isa import viper
 from viperlite_tools.codegen.isa.rv32 import Rv32
 from viperlite_tools.codegen.isa.thumb.thumb1 import Thumb1
@@ -50,6 +51,8 @@ class _Board(Protocol):
     def machine(self) -> str: ...
     @property
     def psram_erratum(self) -> bool: ...
+    @property
+    def heap_bytes(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,12 @@ class Target:
     kernels: Kernels = "fastest"
     machine: str = ""
     psram_erratum: bool = False  # whether its stores need the fences of psram_erratum.py
+    is_cached: bool = False  # as in its tuning
 
     @classmethod
     def of(cls, board: _Board, kernels: Kernels = "fastest") -> Target:
-        return cls(board.arch, kernels, board.machine, board.psram_erratum)
+        is_cached = bool(psram_of(board.machine, board.heap_bytes))
+        return cls(board.arch, kernels, board.machine, board.psram_erratum, is_cached)
 
     @property
     def is_simulated(self) -> bool:
@@ -93,7 +98,8 @@ class Target:
 
     @property
     def tuning(self) -> Tuning:
-        return self.chip.backend.tuning if self.chip.backend else viper.TUNING
+        tuning = self.chip.backend.tuning if self.chip.backend else viper.TUNING
+        return replace(tuning, is_cached=True) if self.is_cached else tuning
 
     @property
     def inline_assembler(self) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar
 
+from viperlite_tools.codegen.data_cache import LINE_BYTES, LINE_CYCLES
 from viperlite_tools.codegen.vector_unit import VectorUnit
 
 WORD_BYTES = 4
@@ -65,3 +66,11 @@ class Tuning:
     has_fpu: bool = False
     vector_unit: VectorUnit | None = None
     alignment: int = WORD_BYTES  # of every buffer and constant
+    is_cached: bool = (
+        False  # the heap is behind data_cache.py's, and so large that nothing streams
+    )
+
+    @property
+    def weight_byte(self) -> float:
+        """The cycles that a run may take to bring in a byte of constants."""
+        return LINE_CYCLES / LINE_BYTES if self.is_cached else self.costs.streamed_byte

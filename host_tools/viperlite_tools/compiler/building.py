@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -36,8 +36,18 @@ class Build:
     check: Callable[[], None]  # replays it once; only a plan that is chosen is worth the time
 
 
-def build(graph: Model, plan: Plan, program: Program, target: Target, is_tight: bool) -> Build:
-    """`graph` is the user's, and `program` is the fused one, lowered by `plan`."""
+def build(
+    graph: Model,
+    plan: Plan,
+    program: Program,
+    target: Target,
+    is_tight: bool,
+    misses: Sequence[float] = (),
+) -> Build:
+    """`graph` is the user's, and `program` is the fused one, lowered by `plan`.
+
+    `misses` are of a data cache, by fused layer.
+    """
     fused, layout = program.graph, Layout(program, is_tight)
     entries = rolling.roll(layout.units(), program.costs.call)
 
@@ -72,7 +82,7 @@ def build(graph: Model, plan: Plan, program: Program, target: Target, is_tight: 
         code=code,
         inputs=inputs,
         outputs=outputs,
-        layers=_layers(graph, program, positions),
+        layers=_layers(graph, program, positions, misses),
         stages=[
             replace(x, layers=range(positions[x.layers[0]], positions[x.layers[-1]] + 1))
             for x in plan
@@ -144,7 +154,9 @@ def _bookkeeping_bytes(
     return words * 11_500 + modules + steps + 32 * words * len(program.states)
 
 
-def _layers(graph: Graph, program: Program, positions: dict[int, int]) -> list[CompiledLayer]:
+def _layers(
+    graph: Graph, program: Program, positions: dict[int, int], misses: Sequence[float]
+) -> list[CompiledLayer]:
     time, weight_bytes, streamed_bytes = Counter(), Counter(), Counter()
     first_users: dict[Block, int] = {}
     for step in program.steps:
@@ -155,9 +167,16 @@ def _layers(graph: Graph, program: Program, positions: dict[int, int]) -> list[C
     for step in weights.flash_reads(program.steps):
         streamed_bytes[positions[step.layer]] += weights.block_bytes(step.constants)
     macs = {positions[layer]: count for layer, count in enumerate(program.macs)}
+    missed = {positions[layer]: round(count) for layer, count in enumerate(misses)}
     return [
         CompiledLayer(
-            op, i not in macs, macs.get(i, 0), time[i], weight_bytes[i], streamed_bytes[i]
+            op,
+            i not in macs,
+            macs.get(i, 0),
+            time[i],
+            weight_bytes[i],
+            streamed_bytes[i],
+            missed.get(i, 0),
         )
         for i, op in enumerate(graph.operators)
     ]

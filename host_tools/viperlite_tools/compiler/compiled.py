@@ -24,6 +24,7 @@ class CompiledLayer:
     time: int  # an estimate with the weights in RAM, in cycles
     weight_bytes: int
     streamed_bytes: int  # that it reads if they are not
+    missed_lines: int  # of a data cache, which `time` leaves out
 
 
 @dataclass(frozen=True)

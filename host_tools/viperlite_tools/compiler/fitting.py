@@ -79,7 +79,8 @@ class Fitter:
 
     def fastest(self, cores: int) -> Build:
         """With all the memory that it could use."""
-        plan = self._search(cores).unbounded() if cores > 1 else self._lowerer.layer_by_layer()
+        is_plain = cores == 1 and not self._target.is_cached
+        plan = self._lowerer.layer_by_layer() if is_plain else self._search(cores).unbounded()
         return self._build(plan, cores)
 
     def far_too_large(self, memory: Memory) -> Build | None:
@@ -161,7 +162,13 @@ class Fitter:
         return Search(self._lowerer, self._lower(self._lowerer.layer_by_layer(), cores))
 
     def _build(self, plan: Plan, cores: int, is_tight: bool = False) -> Build:
-        return build(self._model, plan, self._lower(plan, cores), self._target, is_tight)
+        misses = [
+            x
+            for stage in plan
+            if self._target.is_cached
+            for x in self._search(cores).misses(stage)
+        ]
+        return build(self._model, plan, self._lower(plan, cores), self._target, is_tight, misses)
 
 
 def _budgets(fastest: Build) -> list[int]:

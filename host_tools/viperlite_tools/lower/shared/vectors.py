@@ -29,7 +29,7 @@ def start_on_vectors(program: Program, *tensors: Tensor) -> bool:
 
 def repays(program: Program, cost: float, more_bytes: int, ordinary_cost: float) -> bool:
     """A vector kernel's constants are larger, and may come from flash or through a cache."""
-    return cost + more_bytes * program.costs.streamed_byte < ordinary_cost
+    return cost + more_bytes * program.tuning.weight_byte < ordinary_cost
 
 
 def line_of(multiplier: int, shift: int) -> tuple[float, float]:

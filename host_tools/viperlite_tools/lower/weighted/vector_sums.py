@@ -79,7 +79,7 @@ class _Packed:
     pixel_cost: float  # for a group
 
     def cost(self, program: Program, pixels: int) -> float:
-        reading = self.groups.size * program.costs.streamed_byte
+        reading = self.groups.size * program.tuning.weight_byte
         return reading + len(self.groups) * (self.start_cost + pixels * self.pixel_cost)
 
 
