@@ -34,6 +34,14 @@ def cancelled_first(chunks, steps):
                 if not m.step():
                     break
     return locked(stepped, chunks[-1][:]) and bytes(m.output())
+
+def with_spare_steps(chunks):
+    m.reset()
+    for chunk in chunks:
+        m.feed(chunk, wait=False)
+        while m.step() or m.step():  # as when two tasks wait for one run
+            pass
+    return bytes(m.output())
 """
 
 
@@ -94,6 +102,10 @@ def test_steps_give_what_feed_does_even_after_a_cancelled_run(board, tmp_path, k
     assert expected[-1]
     assert value(board, "results(stepped, chunks)") == expected
     assert value(board, "[cancelled_first(chunks, n) for n in (0, 1, 3)]") == [expected[-1]] * 3
+    assert value(board, "with_spare_steps(chunks)") == expected[-1]
+    assert value(board, "(m.reset(), m.step(), m.ready)") == (None, False, False)
+    if kind is not wake_word:  # whose first run ends early
+        assert value(board, "m.input() and (m.step() or m.ready)")
 
 
 def picture_network():

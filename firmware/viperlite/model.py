@@ -66,6 +66,7 @@ class Model:
         self._after_steps: Callable[[], object] | None = None
         self._has_classes: bool = schedule.description["classes"]
         self._extensions: list[Any] = []
+        self._steps_follow_feed = False  # so step() starts no run of its own
         self._second_core: Any = None
         self._table = Table(self.name, file, schedule.source, schedule.state_at, schedule.stops)
         self._steps = Steps()
@@ -125,6 +126,7 @@ class Model:
     def input(self, index: int = 0) -> memoryview:
         """An input's bytes in the arena. A run overwrites them, so fill them before each."""
         self._cursor = 0  # a run that is part done would go on with the old input
+        self._steps_follow_feed = False
         return self._port(self._inputs, "input", index).view
 
     def output(self, index: int = 0) -> memoryview:
@@ -187,6 +189,8 @@ class Model:
             # A program that keeps the view of an input may have written a new one since the last.
             if not self._cursor or _fingerprint_of(self._inputs) != self._left_in_inputs:
                 self._cursor, self._after_steps = 0, None
+                if self._steps_follow_feed:  # none was due, or it is over and its input is gone
+                    return False
             self._advance(False)
             if not self._cursor and self._after_steps:
                 self._after_steps()
@@ -195,12 +199,16 @@ class Model:
 
     def _run_fed(self, wait: bool) -> bool:
         """Run on the input that was just written, or else leave that to `step()`."""
-        if self._forget:
-            self._forget()
+        self._make_due()
         if wait:
             return self.invoke()
-        self._cursor, self.ready = _FED, False
+        self._steps_follow_feed = True
         return True
+
+    def _make_due(self) -> None:
+        if self._forget:
+            self._forget()
+        self._cursor, self.ready = _FED, False
 
     def run_to_stop(self, is_first: bool = False) -> bool:
         """The steps of the next layer, or band of one. False means that they ended the run."""
@@ -271,6 +279,7 @@ class Model:
             self._calls = [(self._cannot_feed, None)]  # which says that it is closed
             self._extensions, self.feed, self._cursor = [], self._cannot_feed, 0
             self._forget = self._after_steps = None
+            self._steps_follow_feed = False
             gone: Any = None  # `del` would leave the values where the collector still finds them
             self._steps = self._table = gone
             gc.collect()

@@ -33,12 +33,14 @@ class Runs:
             self._finish()
             self._keep_result()
 
-    def end(self, wait: bool) -> bool:
-        """What `feed` returns, if it has made a run due."""
+    def end(self, is_due: bool, wait: bool) -> bool:
+        """What `feed` returns."""
         model = self._model
         if not wait:
             model._after_steps = self._after_steps
-            return True
+            model._steps_follow_feed = True
+        if not (is_due and wait):
+            return is_due
         self._finish()
         is_new = self._report()
         model.ready = is_new or self._has_result

@@ -65,7 +65,7 @@ class Extension:
                 self._fill_input()
                 is_due = True
             if count < wanted:
-                return is_due and self._runs.end(wait)
+                return self._runs.end(is_due, wait)
 
     def _fill_input(self) -> None:
         self._runs.make_way()
@@ -73,7 +73,7 @@ class Extension:
         while at < self._size:
             at += self._take_piece(at)
         self._gap = max(0, self._stride_bytes - self._size)
-        self._model._run_fed(False)
+        self._model._make_due()
 
     def _take_piece(self, at: int) -> int:
         """Pass on the window's bytes from `at`, move them back by a stride, and count them."""

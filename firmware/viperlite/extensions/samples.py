@@ -50,7 +50,7 @@ class Extension:
 
     def feed(self, samples: Any, wait: bool = True) -> bool:
         """Take one sample or several, flat or nested. True if that gave a new result."""
-        return self._take_any(samples) and self._runs.end(wait)
+        return self._runs.end(self._take_any(samples), wait)
 
     def _take_any(self, samples: Any) -> bool:
         """Whether they made a run due."""
@@ -99,7 +99,7 @@ class Extension:
             port.store(self._ring, self._at + lane, lanes, lane * length, length - newer)
             port.store(self._ring, lane, lanes, (lane + 1) * length - newer, newer)
         self._model.saturated = port.tally[CLIPPED]
-        self._model._run_fed(False)
+        self._model._make_due()
 
     def _write(self, values: Any) -> int:
         """One whole window, for `predict` and `classify`: flat, or a sample at a time."""
