@@ -87,6 +87,8 @@ def test_an_output_that_is_not_the_input_rebuilt_is_refused():
         ("Normal,bearing,imbalance", {}, "Normal"),
         ("normal_id_00,anomaly_id_00,abnormal", {}, "normal_id_00"),
         ("no fault,not_ok,NotNormal", {}, "no fault"),
+        ("normal_no_load,fault_no_2,fault-free", {}, "normal_no_load,fault-free"),
+        ("0,1", {"named": ["False"]}, "0"),
         ("0.0,1.0", {"named": ["1"]}, "1.0"),
         ("idle,run,jam", {"named": ["idle", "run"]}, "idle,run"),
         ("0,1", {"column": "is_anomaly"}, "0"),
@@ -104,6 +106,8 @@ def test_labels_that_show_which_rows_are_normal(labels, settings, normal):
     [
         ("0,1", {}, "--normal LABEL"),
         ("1,-1", {"column": "anomaly"}, "--normal LABEL"),
+        ("ok,no_load_fault", {}, "--normal LABEL"),
+        ("ok,fault_study_normal,fault", {}, "--normal LABEL"),
         ("fault,imbalance", {}, "--normal LABEL"),
         ("idle,wav,anomaly", {"usual": ["idle", "wave"]}, "--normal LABEL"),
         ("0,1", {"named": ["ok"]}, "labels are 0, 1"),

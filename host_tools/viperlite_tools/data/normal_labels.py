@@ -8,12 +8,12 @@ from viperlite_tools.errors import DataError
 _NORMAL = {"normal", "ok", "good", "healthy", "nominal", "baseline", "inlier", "inliers"}
 _ABNORMAL = {"abnormal", "anomaly", "anomalies", "anomalous", "outlier", "outliers", "novelty"}
 _ABNORMAL |= {"fault", "faults", "faulty", "failure", "defect", "defective", "broken", "bad"}
-_DENIALS = {"no", "non", "not"}
-_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
+_DENIALS = {"no", "non", "not", "without"}
+_YES, _NO = {"1", "yes"}, {"0", "no"}
 
 
 def is_telling(label: str) -> bool:
-    return _says_normal(label) is not None
+    return bool(_readings(label))
 
 
 def is_plus_or_minus_one(labels: Collection[str]) -> bool:
@@ -36,16 +36,16 @@ def normal_labels(
         normal = set(map(_key, named))
         if missing := [name for name in named if _key(name) not in found]:
             raise DataError(f"--normal is {missing[0]!r}, and the data's labels are {listed}")
-    elif is_telling(column or "") and found <= _YES | _NO:
-        normal = _YES if _says_normal(column or "") else _NO
+    elif len(heading := _readings(column or "")) == 1 and found <= _YES | _NO:
+        normal = _YES if True in heading else _NO
     else:
-        normal = {key for key in found if _says_normal(key)}
+        normal = {key for key in found if True in _readings(key)}
         silent = {key for key in found if not is_telling(key)}
         if usual and silent <= set(map(_key, usual)):  # any other name may be a misspelt class
             normal |= silent
         elif usual:
             normal = set()
-        if not normal:
+        if not normal or any(len(_readings(key)) > 1 for key in found):
             raise DataError(
                 f"the labels ({listed}) do not show which rows are normal. Name the label of "
                 "those with --normal LABEL; all the others then count as abnormal"
@@ -59,16 +59,26 @@ def normal_labels(
     return chosen
 
 
-def _says_normal(label: str) -> bool | None:
-    """By its words, as in "normal_id_00", "isAnomaly" or "no fault". None if they do not say."""
-    words = re.findall(r"[a-z]+", _key(label))
-    is_normal, is_abnormal = not _NORMAL.isdisjoint(words), not _ABNORMAL.isdisjoint(words)
-    if is_normal == is_abnormal:
-        return None
-    return is_normal == _DENIALS.isdisjoint(words)
+def _readings(label: str) -> set[bool]:
+    """Whether its words say normal, as in "normal_no_load", "no fault" or "fault-free".
+
+    There is no reading if they do not say, and there are two if they could say either.
+    """
+    words = ["", *re.findall(r"[a-z]+|\d+", _key(label)), ""]
+    readings = set()
+    for at, word in enumerate(words):
+        if word in _NORMAL | _ABNORMAL:
+            is_denied = words[at - 1] in _DENIALS or (
+                word in _ABNORMAL and words[at + 1] == "free"
+            )
+            readings.add((word in _NORMAL) != is_denied)
+            if not _DENIALS.isdisjoint(words[: at - 1]):  # "no bearing fault", or "no load fault"
+                return {True, False}
+    return readings
 
 
 def _key(label: str) -> str:
-    """So that Normal is normal, and +1.0 is 1."""
+    """So that Normal is normal, and +1.0 and True are 1."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).strip().casefold()
+    words = {"true": "1", "false": "0"}.get(words, words)
     return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", words)
