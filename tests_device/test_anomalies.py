@@ -128,7 +128,7 @@ def test_mlperfs_autoencoder(board, shared):
 
 
 @on_local
-@pytest.mark.parametrize("name", ["isolation", "isolation_scaled", "one_class"])
+@pytest.mark.parametrize("name", ["isolation", "isolation_scaled", "one_class", "one_class_sgd"])
 def test_an_outlier_detector_scores_as_scikit_learn_does(board, name):
     path, rows = SCIKIT_LEARN / f"{name}.onnx", EXPECTED["rows"][:20]
     expected = pytest.approx(-EXPECTED[f"{name}_scores"][:20], abs=1e-4)

@@ -60,9 +60,7 @@ def read_graph(source: ModelFile) -> Graph:
     for op, refusal in [*lossy, *on_stored_integers(operators)]:
         reader.refuse(op.kind, op.output.name, refusal)
     _refuse(source, reader.problems)
-    normality = isolation_score(operators, output_tensors) or outputs.get(
-        one_class_score(model.graph)
-    )
+    normality = isolation_score(operators, output_tensors) or outputs.get(one_class_score(model))
     operators = fuse(operators, output_tensors)
     operators, renamed = use_integers(operators, inputs, output_tensors)
     computed = {op.output for op in operators}

@@ -107,8 +107,13 @@ def _probabilities(goal: Value) -> Value:
     return found
 
 
-def one_class_score(graph: onnx.GraphProto) -> str:
-    """The name of a OneClassSVM's margin: an output whose sign is another output. Else ""."""
+def one_class_score(model: onnx.ModelProto) -> str:
+    """The name of a OneClassSVM's margin: an output whose sign is another output. Else "".
+
+    An SGDOneClassSVM is plain arithmetic, which from another exporter could be a classifier.
+    """
+    graph = model.graph
+    kinds = ("SVMRegressor", "Sub") if model.producer_name == "skl2onnx" else ("SVMRegressor",)
     writers = {name: node for node in graph.node for name in node.output}
 
     def source(name: str) -> onnx.NodeProto:
@@ -118,5 +123,5 @@ def one_class_score(graph: onnx.GraphProto) -> str:
 
     sources = {each.name: source(each.name) for each in graph.output}
     signed = [source(node.input[0]) for node in sources.values() if node.op_type == "Sign"]
-    margins = (name for name, node in sources.items() if node.op_type == "SVMRegressor")
+    margins = (name for name, node in sources.items() if node.op_type in kinds)
     return next((name for name in margins if sources[name] in signed), "")
