@@ -89,6 +89,7 @@ def test_an_output_that_is_not_the_input_rebuilt_is_refused():
         ("no fault,not_ok,NotNormal", {}, "no fault"),
         ("normal_no_load,fault_no_2,fault-free", {}, "normal_no_load,fault-free"),
         ("0,1", {"named": ["False"]}, "0"),
+        ("ok,\uff2f\uff2b,NG", {}, "ok,\uff2f\uff2b"),
         ("0.0,1.0", {"named": ["1"]}, "1.0"),
         ("idle,run,jam", {"named": ["idle", "run"]}, "idle,run"),
         ("0,1", {"column": "is_anomaly"}, "0"),

@@ -1,6 +1,7 @@
 """Which labels stand for normal rows, and which for abnormal ones."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from viperlite_tools.errors import DataError
@@ -79,6 +80,7 @@ def _readings(label: str) -> set[bool]:
 
 def _key(label: str) -> str:
     """So that Normal is normal, and +1.0 and True are 1."""
+    label = unicodedata.normalize("NFKC", label)
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).strip().casefold()
     words = {"true": "1", "false": "0"}.get(words, words)
     return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", words)
