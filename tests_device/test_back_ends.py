@@ -30,7 +30,7 @@ def forget():
 
 def build(program, chip, arch):
     lines = compile_viper(ast.parse(program.source), BACKENDS[chip])
-    return lines, mpy.wrap(b"".join(line.content for line in lines), "compiled", arch)
+    return lines, mpy.wrap(b"".join(line.content for line in lines), arch)
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def run(memory, turns):
 def install(board, body):
     """Define run(memory, turns). The body finds the memory's address in a3, and `turns` in a2."""
     code = bytes.fromhex("368100 3805 303121 2815 202121") + body + bytes.fromhex("0c62 1df0")
-    board.write_file("program.mpy", mpy.wrap(code, "program", "xtensawin"))
+    board.write_file("program.mpy", mpy.wrap(code, "xtensawin"))
     board.exec(RUN)
 
 

@@ -32,7 +32,7 @@ def corrupt(monkeypatch, mnemonic, change):
         code = b"".join(
             change(x.content) if mnemonic in str(x).split() else x.content for x in lines
         )
-        return Module.of(name, mpy.wrap(code, name, target.arch))
+        return Module.of(name, mpy.wrap(code, target.arch))
 
     monkeypatch.setattr(compiler.building, "build_kernel", build)
 

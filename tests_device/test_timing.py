@@ -48,7 +48,7 @@ print(*[count(n) for n in (1, 20, 40)][1:])  # the first fills the cache of name
 def test_a_loop_takes_the_cycles_of_its_core(name):
     chip, code, instructions, cycles = LOOPS[name]
     with own_board(f"emulated-{chip}") as board:
-        board.write_file("turns.mpy", mpy.wrap(bytes.fromhex(code), "turns", board.info.arch))
+        board.write_file("turns.mpy", mpy.wrap(bytes.fromhex(code), board.info.arch))
         short, long = (
             struct.unpack(frame.COUNTS, bytes.fromhex(x)) for x in board.exec(COUNT).split()
         )

@@ -279,7 +279,7 @@ def replace_the_convolution(monkeypatch, code):
     def build(name, parameters, target):
         if name != "vector.conv":
             return build_kernel(name, parameters, target)
-        return Module.of("vector_conv", mpy.wrap(code, "vector_conv", target.arch))
+        return Module.of("vector_conv", mpy.wrap(code, target.arch))
 
     monkeypatch.setattr(compiler.building, "build_kernel", build)
 

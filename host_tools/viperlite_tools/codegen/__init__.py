@@ -32,6 +32,7 @@ from viperlite_tools.codegen.isa import viper
 from viperlite_tools.codegen.linker import import_built_in, link
 from viperlite_tools.codegen.liveness import split_variables, without_dead
 from viperlite_tools.codegen.module_cache import Module, cached
+from viperlite_tools.codegen.parameter_names import number_parameters
 from viperlite_tools.codegen.propagation import propagate
 from viperlite_tools.codegen.psram_erratum import compile_fenced
 from viperlite_tools.codegen.scheduling import schedule
@@ -58,7 +59,7 @@ def build_kernel(name: str, parameters: Parameters, target: Target) -> Module:
         )
     stem = name.replace(".", "_")
     if lines := _machine_code(name, parameters, target.chip.backend):
-        return Module.of(stem, mpy.wrap(b"".join(x.content for x in lines), stem, target.arch))
+        return Module.of(stem, mpy.wrap(b"".join(x.content for x in lines), target.arch))
     return compile_source(stem, _viper(name, parameters, target), target)
 
 
@@ -98,7 +99,8 @@ def compile_viper(module: ast.Module, backend_class: type[Backend]) -> list[List
 def build_module(name: str, target: Target) -> Module:
     """firmware/viperlite/NAME.py, with all that it imports from the package linked in."""
     constants = {"MAY_BE_ESP32": int(target.arch in ("xtensawin", "rv32imc"))}
-    source = ast.unparse(import_built_in(link(f"viperlite.{name}", target.word_bits, constants)))
+    linked = link(f"viperlite.{name}", target.word_bits, constants)
+    source = ast.unparse(number_parameters(import_built_in(linked)))
     # Line numbers would be those of the linked source, and would take a twentieth of its size.
     return compile_source(name.replace(".", "_"), source, target, "-O3")
 
@@ -107,8 +109,8 @@ def build_module(name: str, target: Target) -> Module:
 def compile_source(stem: str, source: str, target: Target, *options: str) -> Module:
     run = functools.partial(_mpy_cross, stem, target.arch, options)
     content = compile_fenced(source, run) if target.psram_erratum else run(source)
-    if target.is_simulated:  # it marks its own end, as a .mpy does
-        content = source.encode() + b"\0"
+    if target.is_simulated:  # it has its name and marks its own end, as a .mpy does
+        content = f"{source}\0{stem}.py\0".encode()
     return Module.of(stem, content)
 
 

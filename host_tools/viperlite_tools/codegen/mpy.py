@@ -22,10 +22,11 @@ _BYTECODE = bytes.fromhex("000201 3200 1602 5163")
 _HAS_CHILDREN, _IS_VIPER = 4, 2
 
 
-def wrap(code: bytes, name: str, arch: str) -> bytes:
+def wrap(code: bytes, arch: str) -> bytes:
     number = next(number for number, each in ARCHITECTURES.items() if each == arch)
     header = b"M" + bytes([VERSION, number << 2 | SUB_VERSION, _SMALL_INT_BITS])
-    tables = _uint(3) + _uint(0) + _string(name) + _MODULE_NAME + _string("run")  # and no objects
+    # Its file has no name of its own, which would stay in the heap and never show in a traceback.
+    tables = _uint(3) + _uint(0) + 2 * _MODULE_NAME + _string("run")  # and no objects
     module = _uint(len(_BYTECODE) << 3 | _HAS_CHILDREN) + _BYTECODE + _uint(1)
     function = _uint(len(code) << 3 | _IS_VIPER) + code + _uint(0)  # no data and no relocations
     return header + tables + module + function

@@ -49,7 +49,7 @@ class Runtime:
         parent, _, last = name.rpartition(".")
         for folder in self._module(parent).__path__ if parent else self._sys.path:
             stem = f"{folder}/{last}" if folder else last
-            for path in (f"{stem}/__init__.py", f"{stem}.py", f"{stem}.mpy"):
+            for path in (f"{stem}{x}.{kind}" for x in ("/__init__", "") for kind in ("py", "mpy")):
                 if (content := self._read(path)) is not None:
                     module = self._execute(name, path, content)
                     if parent:
@@ -62,7 +62,14 @@ class Runtime:
         try:
             if filesystem := self._mounts.get(folder):
                 filesystem.stat(f"/{name}")
-                return filesystem.open(f"/{name}", "rb").read()
+                stream, chunk, content = (
+                    filesystem.open(f"/{name}", "rb"),
+                    bytearray(65536),
+                    bytearray(),
+                )
+                while count := stream.readinto(chunk):
+                    content += chunk[:count]
+                return bytes(content)
             return Path(path).read_bytes()
         except OSError:
             return None
@@ -78,8 +85,9 @@ class Runtime:
             elif content.startswith(_MPY):
                 raise ValueError("incompatible .mpy arch")
             else:
-                source = content.partition(b"\0")[0]
-                exec(compile(source, path.lstrip("/"), "exec", _LAZY_ANNOTATIONS, True), names)
+                source, *named = content.split(b"\0", 2)
+                file = named[0].decode() if named else path.lstrip("/")
+                exec(compile(source, file, "exec", _LAZY_ANNOTATIONS, True), names)
         except BaseException:
             del self._sys.modules[name]
             raise
