@@ -62,6 +62,7 @@ class Target:
     machine: str = ""
     psram_erratum: bool = False  # whether its stores need the fences of psram_erratum.py
     is_cached: bool = False  # as in its tuning
+    is_lean: bool = False  # it goes without the code that only saves time, to save RAM
 
     @classmethod
     def of(cls, board: _Board, kernels: Kernels = "fastest") -> Target:
@@ -71,6 +72,11 @@ class Target:
     @property
     def is_simulated(self) -> bool:
         return self.machine == SIMULATOR
+
+    @property
+    def wants_shortcuts(self) -> bool:
+        """Optional code that saves time by reading the words of a 32-bit MicroPython's objects."""
+        return self.word_bits == 32 and not (self.is_simulated or self.is_lean)
 
     @property
     def has_second_core(self) -> bool:
@@ -99,7 +105,8 @@ class Target:
     @property
     def tuning(self) -> Tuning:
         tuning = self.chip.backend.tuning if self.chip.backend else viper.TUNING
-        return replace(tuning, is_cached=True) if self.is_cached else tuning
+        tuning = replace(tuning, is_cached=True) if self.is_cached else tuning
+        return replace(tuning, slides=False, is_lean=True) if self.is_lean else tuning
 
     @property
     def inline_assembler(self) -> str | None:

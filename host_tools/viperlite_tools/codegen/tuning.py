@@ -64,6 +64,7 @@ class Tuning:
     slides: bool = True  # depthwise layers may slide along their rows
     slides_by_hand: bool = False  # only `slide_nine_taps` is quick. Its filters hold the padding
     has_fpu: bool = False
+    is_lean: bool = False  # RAM is too short for a kernel or a table that only saves time
     vector_unit: VectorUnit | None = None
     alignment: int = WORD_BYTES  # of every buffer and constant
     is_cached: bool = (

@@ -93,7 +93,7 @@ def pieces_of(program: Program, function: FloatFunction) -> Pieces:
 
 def quickest(program: Program, function: FloatFunction, y: View, least: int) -> Pieces:
     """Pieces, if the function has them and `least` results repay their kilobyte."""
-    if function.curve and y.size >= least:
+    if function.curve and y.size >= least and not program.tuning.is_lean:
         return pieces_of(program, function)
     return Pieces(NO_PIECES, y.address, function.cycles)  # any address will do
 

@@ -67,4 +67,4 @@ def new_scratch(program: Program, filters: int) -> Address:
 def _summation(program: Program, filters: FloatFilters) -> ModuleType:
     if program.tuning.has_fpu or not quick_sums.can_pack(filters.weights):
         return ordered_sums
-    return fixed_sums if fixed_sums.suits(filters) else quick_sums
+    return fixed_sums if fixed_sums.suits(filters) and not program.tuning.is_lean else quick_sums
