@@ -31,6 +31,7 @@ COUNT = 7
 STEP = 8
 NORMS = 9
 KEPT = 10
+BOX = 11
 
 
 class TakeFloats(Requantized):
@@ -42,6 +43,7 @@ class TakeFloats(Requantized):
     step: int  # in floats, from one of `src` to the next
     norms: Address  # floats: the mean and the deviation of each channel, if training had them
     kept: Address  # for an autoencoder: the floats as they are, in the tensor's order
+    box: int  # if `src` has a list's items: the address of the type float
     channels: int
     run: int  # the values of one channel that follow each other
     near_below: int  # floats: the magnitudes beyond which a value is clipped,
@@ -97,6 +99,11 @@ def run(p: TakeFloats, *, item_bytes: int, normalises: int, keeps: int) -> None:
         norm -= norm // p.channels * p.channels
     while dst - end:
         value = src[0]
+        if p.box:  # an item that is no float counts as not finite
+            if value & 3 == 0 and ptr32(value)[0] == p.box:
+                value = ptr32(value)[1]
+            else:
+                value = infinity()
         if keeps:
             ptr32(kept)[0] = value
             kept += 4
