@@ -109,7 +109,7 @@ def test_compile_and_convert_write_files():
     viperlite("convert", "model.tflite", "-o", "copy.tflite")
     viperlite("compile", "copy.tflite", "--board", "pico", "-o", "out")
     assert Path("out/lib/viperlite/models/copy.vlt").is_file()
-    assert Path("out/lib/viperlite/__init__.py").is_file()
+    assert Path("out/lib/viperlite/__init__.mpy").is_file()
 
 
 @needs_tflm

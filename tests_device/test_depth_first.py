@@ -72,7 +72,7 @@ def in_bands(board):
 def test_a_program_can_step_trace_and_abandon_a_run_and_nothing_is_allocated(board, in_bands):
     graph, row, expected = in_bands
     load(board, graph, "stream=True")
-    assert value(board, "any('loops' in x for x in __import__('sys').modules)")
+    assert value(board, "m._steps.repeat is not None")
     board.exec(f"""
 def fill(): m.input(0)[:] = {row.tobytes()!r}
 def steps(count):

@@ -128,7 +128,6 @@ def test_a_table_for_an_esp32_is_refused_on_an_s2_where_it_would_crash():
             board.exec("import sys, viperlite; viperlite.load('m')")
         assert value(board, "sum(name.startswith('viperlite.') for name in sys.modules)") == 1
 
-        runtime = next(iter(compiled.code))
-        board.exec(f"viperlite.module({runtime!r}).re = type('', (), dict(search=lambda *_: 1))")
+        board.exec("sys.modules['ure'] = type('', (), dict(search=lambda *_: 1))")
         with pytest.raises(BoardError, match="crashed"):
             board.exec("viperlite.load('m').invoke()")

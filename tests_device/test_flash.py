@@ -2,6 +2,9 @@ import ast
 import dataclasses
 import itertools
 import shutil
+import struct
+from pathlib import Path
+from zlib import crc32
 
 import pytest
 import serial
@@ -18,7 +21,9 @@ from tests_device.helpers.boards import (
     reshape,
 )
 from tests_device.helpers.relay import Relay
+from viperlite import table
 from viperlite_tools import api, device
+from viperlite_tools.codegen import Module
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.errors import BoardError, ModelError, UsageError
 
@@ -62,12 +67,26 @@ def test_unchanged_files_are_skipped(blank):
     assert answer_of(blank, "m") != before
 
 
+def with_more_code(compiled):
+    """As from another release, with one more file in its runtime."""
+    extra = Module.of("extra", b"code")
+    names = " ".join([*compiled.runtime_files, extra.file_name]).encode()
+    _, version, length, _, checksum = struct.unpack_from(table.PREAMBLE, compiled.table)
+    head = struct.pack(table.PREAMBLE, table.MAGIC, version, len(names), crc32(names), checksum)
+    return dataclasses.replace(
+        compiled,
+        table=head + names + compiled.table[table.PREAMBLE_BYTES + length :],
+        code=compiled.code | {extra.file_name: extra.mpy},
+        runtime_files=names.decode().split(),
+    )
+
+
 def test_code_goes_when_no_table_needs_it(blank):
-    a, b = compiled_for(blank, dense()), compiled_for(blank, pool())
+    a, b = with_more_code(compiled_for(blank, dense())), compiled_for(blank, pool())
     blank.install("one", a)
     blank.install("two", a)
     assert blank.install("one", b).removed == []
-    assert set(blank.install("two", b).removed) == set(a.code) - set(b.code) != set()
+    assert blank.install("two", b).removed == a.runtime_files[-1:]
     blank.remove("one")
     assert set(files_on(blank)) == paths_of(b, "two")
     with pytest.raises(UsageError, match=r"no model 'one'.*which has 'two'"):
@@ -111,7 +130,7 @@ def overwrite(board, path, at, data):
 
 
 def test_code_stays_while_a_damaged_table_may_need_it(blank):
-    a, b = compiled_for(blank, dense()), compiled_for(blank, pool())
+    a, b = with_more_code(compiled_for(blank, dense())), compiled_for(blank, pool())
     blank.install("damaged", a)
     overwrite(blank, "models/damaged.vlt", 6, b"\xff\xff")
     blank.install("other", b)
@@ -125,14 +144,14 @@ def test_code_stays_while_a_damaged_table_may_need_it(blank):
 
 
 def test_a_table_of_another_version_keeps_its_code(blank):
-    a = compiled_for(blank, dense())
+    a = with_more_code(compiled_for(blank, dense()))
     blank.install("future", a)
     overwrite(blank, "models/future.vlt", 4, b"\x09")
     blank.install("other", compiled_for(blank, pool()))
     assert set(files_on(blank)) > paths_of(a, "future")
 
 
-@pytest.mark.parametrize("which", [-1, -2], ids=["table", "kernel"])
+@pytest.mark.parametrize("which", [-1, -2], ids=["table", "runtime"])
 def test_damage_is_listed_and_flashing_repairs_it(blank, which):
     compiled = compiled_for(blank, pool())
     blank.install("m", compiled)
@@ -271,12 +290,14 @@ def answer_after_booting(flash):
 
 @pytest.mark.boards("emulated-pico")
 def test_a_power_cut_at_any_write_leaves_the_old_model_or_the_new(viperlite_port, tmp_path):
-    """The update replaces the loader, the code and the table, and then removes the old code."""
+    """The update replaces the loader and the table, and then removes the old code."""
     before, flash = tmp_path / "before.img", tmp_path / "flash.img"
     with own_board("emulated-pico", flash=before) as board:
-        old, new = compiled_for(board, pool()), compiled_for(board, reshape(8))
+        old, new = with_more_code(compiled_for(board, pool())), compiled_for(board, reshape(8))
         board.install("m", old)
-        board.exec(f"with open('{ROOT}__init__.py', 'a') as f: f.write('# an older release')")
+        older = Path(__file__).with_name("fixtures") / "format_2/armv6m/__init__.py"
+        board.write_file(ROOT + "__init__.py", older.read_bytes())
+        board.exec(f"import os; os.remove('{ROOT}__init__.mpy')")
         board.write_file("main.py", b"import viperlite; y = viperlite.load('m').predict(range(8))")
     answers = []
     for write in itertools.count(1):

@@ -174,10 +174,15 @@ def test_damage_to_any_file_is_refused_at_load():
         compiled = compiled_for(board, small_network(rng))
         board.install("m", compiled)
         files = {f"lib/viperlite/{path}": data for path, data in compiled.files("m").items()}
-        del files["lib/viperlite/__init__.py"]
+        del files["lib/viperlite/__init__.mpy"]
+        start = table.PREAMBLE_BYTES + struct.unpack_from(table.PREAMBLE, compiled.table)[2]
         for path, content in files.items():
             is_table = content is compiled.table
-            places = [*range(0, 24), *rng.integers(24, len(content), 12)] if is_table else [40]
+            places = (
+                [*range(24), *range(start, start + 28), *rng.integers(24, len(content), 12)]
+                if is_table
+                else [40]
+            )
             flipped = [
                 content[:at] + bytes([content[at] ^ 16]) + content[at + 1 :] for at in places
             ]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests_device.helpers.boards import dense
+from tests_device.helpers.boards import compiled_for, dense, files_on
 from viperlite import table
 from viperlite_tools import api
 from viperlite_tools.importers import BUILT_IN_MODEL
@@ -16,8 +16,24 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.boards(without=["attached", "local"])  # the fixtures hold real bytecode
-@pytest.mark.parametrize("version", range(1, table.VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, table.VERSION + 1), "2_two_files"])
 def test_an_old_model_runs_after_another_is_flashed(board, version):
+    copy_fixture(board, version)
+    board.flash(dense(), "new")
+    assert "lib/viperlite/__init__.py" not in files_on(board)
+    check_both(board)
+
+
+@pytest.mark.boards(without=["attached", "local"])
+@pytest.mark.parametrize("version", [1, "2_two_files"])
+def test_a_new_model_that_is_copied_beside_an_old_loader_runs(board, version):
+    copy_fixture(board, version)
+    for path, content in compiled_for(board, dense()).files("new").items():
+        board.write_file(f"lib/viperlite/{path}", content)
+    check_both(board)
+
+
+def copy_fixture(board, version):
     folder = FIXTURES / f"format_{version}" / board.info.arch
     assert board.models() == []
     board.exec(
@@ -33,7 +49,8 @@ for folder in ("lib", "lib/viperlite", "lib/viperlite/models"):
     for file in (*folder.glob("*.*"), *folder.glob("models/*")):
         board.write_file(f"lib/viperlite/{file.relative_to(folder).as_posix()}", file.read_bytes())
 
-    board.flash(dense(), "new")
+
+def check_both(board):
     graph = api.open_model(BUILT_IN_MODEL)
     row = np.random.default_rng(0).integers(-128, -60, (1, 33), np.int8)
     printed = board.exec(
@@ -48,6 +65,7 @@ with viperlite.load("old") as m:
     )
     listed = {model.name: model.problem for model in board.models()}
     board.remove("old")
+    board.remove("new")
     with Oracle(graph) as oracle:
         expected = oracle.run([row]).tensors[graph.outputs[0]].tobytes()
     assert ast.literal_eval(printed) == (expected, list("abcdef"))

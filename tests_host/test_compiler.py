@@ -103,7 +103,7 @@ def test_files_are_reproducible_and_named_by_their_content():
     files = compile_graph(mixed_layers(), PICO).files("m")
     assert files == compile_graph(mixed_layers(), PICO).files("m")
     first, *code, last = files
-    assert (first, last) == ("__init__.py", "models/m.vlt")
+    assert (first, last) == ("__init__.mpy", "models/m.vlt")
     assert all(name.endswith(f"_{zlib.crc32(files[name]):08x}.mpy") for name in code)
 
 

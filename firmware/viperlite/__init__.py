@@ -1,7 +1,7 @@
 """viperlite on the board: `viperlite.load(name)` gives a model that `viperlite flash` put there.
 
-This loader is the only file that models share across releases, and a board compiles it at each
-start, so it stays this small. Each table names the runtime and kernels that it was compiled with.
+This loader is the only file that models share across releases, and it stays in the heap, so it is
+this small. Each table names the runtime that it was compiled with.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import gc
 import sys
 from typing import TYPE_CHECKING, Any
 
+from viperlite.bootstrap import _import_mpy
 from viperlite.table import checksum_of_rest, needed_files
 
 if TYPE_CHECKING:
@@ -66,24 +67,25 @@ def models() -> list[str]:
 
 
 def module(name: str) -> Any:
-    """Import a code file. Its name ends in its CRC-32; damaged machine code would crash."""
+    """Import a code file, whose name ends in its CRC-32: damaged machine code would crash."""
     name = name.partition(".")[0]
     qualified = "viperlite." + name
     if qualified not in sys.modules:
         try:
             with open("%s/%s.mpy" % (_FOLDER, name), "rb") as file:
-                intact = checksum_of_rest(file, memoryview(bytearray(512)), 0) == int(
-                    name[-8:], 16
-                )
+                checksum = checksum_of_rest(file, memoryview(bytearray(512)), 0)
+                file.seek(0)
+                # An ordinary import would search the filesystem four times more.
+                code = checksum == int(name[-8:], 16) and _import_mpy("_vl", file)
         except OSError:
-            intact = False
-        if not intact:
-            raise ValueError("%s.mpy is missing or damaged: flash the model again" % name)
-        try:
-            __import__(qualified)
+            code = None
         except ValueError as problem:
             raise ValueError(
                 "%s.mpy was compiled for another chip or firmware (%s): flash the model again"
                 % (name, problem)
             )
+        if not code:
+            raise ValueError("%s.mpy is missing or damaged: flash the model again" % name)
+        code.__name__ = qualified  # by which a runtime may remove itself
+        sys.modules[qualified] = code
     return sys.modules[qualified]

@@ -1,4 +1,4 @@
-"""From a table's steps to a list of calls."""
+"""The last stage of `load()`: from a table's steps to a list of calls."""
 
 from __future__ import annotations
 
@@ -19,17 +19,25 @@ from viperlite.table import (
 
 if TYPE_CHECKING:
     from viperlite.model import Model
-    from viperlite.schedule import Schedule
     from viperlite.steps import Call
 
-PAGE_BYTES = 512  # records lie end to end in pages, to spare each an object of its own
+
+def _make_room(empty: list[Any], count: int) -> None:
+    """In a heap that is nearly full, a list would find no gap to grow into."""
+    empty += [None] * count
+    del empty[:]
 
 
 class Binder:
     """Makes little garbage, since the calls would lie among it and split the free heap."""
 
     def __init__(
-        self, model: Model, schedule: Schedule, blocks: dict[int, Any], buffer: memoryview
+        self,
+        model: Model,
+        description: dict[str, Any],
+        kernels: list[Any],
+        blocks: dict[int, Any],
+        buffer: memoryview,
     ) -> None:
         """The `blocks` are in RAM, and the others pass through the `buffer`."""
         self.steps = model._steps
@@ -37,26 +45,33 @@ class Binder:
         self.reads: list[int] = []  # the positions of the calls that read a block
         self.streamed_bytes = 0
         self.buffered = NO_BLOCK  # the streamed block that the calls so far leave in the buffer
-        self._table, self._regions, self._schedule = model._table, model.memory, schedule
+        self._table, self._regions, self._description = model._table, model.memory, description
+        self._kernels = kernels  # the last reads any control steps
         self._blocks, self._buffer = blocks, buffer
-        self._streamed: dict[int, Any] = {}  # for steps to share: reads by block, seeks by -offset
+        self._readinto = self._table.file.readinto
+        # For steps to share: by block, the calls that read it and that seek it.
+        self._reads_of: list[Any] = [None] * len(description["blocks"])
+        self._seeks_of = self._reads_of[:]
+        records, calls, reads = description["counts"]
+        _make_room(self.originals, records)
+        _make_room(self.steps.calls, calls + 2 * reads * (len(blocks) < len(self._reads_of)))
         self._page, self._used = memoryview(b""), 0
-        self._address = array(
-            "H", bytes(ADDRESS_BYTES)
-        )  # a word with 0xFFFF on top would allocate
+        self._left = 0  # of a page that could not be had whole
+        # In halves: a word with 0xFFFF on top would allocate.
+        self._address = array("H", bytes(ADDRESS_BYTES))
         self.steps.held.extend(blocks.values())
 
-    def read(self, kernels: list[Any], ops: dict[str, Any], both: Any) -> None:
-        """`both` runs a call on each core. The last of `kernels` reads any control steps."""
-        schedule, file = self._schedule, self._table.file
+    def read(self, ops: dict[str, Any], both: Any) -> None:
+        """`both` runs a call on each core."""
+        table, file, kernels = self._table, self._table.file, self._kernels
         for name in ops:
             if not any(name in getattr(each, "CUSTOM_KERNELS", ()) for each in kernels):
-                raise ValueError("model %r has no custom operator %r" % (schedule.name, name))
-        file.seek(schedule.steps_at)
+                raise ValueError("model %r has no custom operator %r" % (table.name, name))
+        file.seek(self._description["steps_at"])
         head = array("H", bytes(STEP_BYTES))
         loops = None
         beside: Any = None
-        while file.tell() < schedule.stops.start:
+        while file.tell() < table.stops.start:
             file.readinto(head)
             flags, kernel, block, lengths = head
             words = lengths & 255
@@ -66,9 +81,9 @@ class Binder:
                 continue
             if (
                 kernel >= len(kernels if words else self.originals)
-                or len(schedule.block_sizes) <= block < NO_BLOCK
+                or len(self._description["blocks"]) <= block < NO_BLOCK
             ):
-                raise damage(schedule.name, "a step names a kernel or block that it does not have")
+                raise damage(table.name, "a step names a kernel or block that it does not have")
             if flags & PAUSE:
                 self.add(self.steps.pause)
             constants = self._constants(block)
@@ -87,35 +102,36 @@ class Binder:
         self.steps.stops.append(stop)
 
     def _read_record(self, size: int) -> memoryview:
-        file = self._table.file
-        if self._used + size > len(self._page):
-            left = self._schedule.stops.start - file.tell()
+        """Records lie end to end in pages, to spare each an object of its own."""
+        if self._used == len(self._page):
+            self._left = self._left or self._description["pages"].pop()
             try:
-                page = bytearray(max(size, min(left, PAGE_BYTES)))
+                page = bytearray(self._left)
             except MemoryError:  # a heap that is nearly full has only small gaps
                 page = bytearray(size)
+            self._left -= len(page)
             self._page, self._used = memoryview(page), 0
-            self.steps.held.append(self._page)
+            self.steps.held.append(page)
         record = self._page[self._used : self._used + size]
         self._used += size
-        file.readinto(record)
+        self._readinto(record)
         return record
 
     def _bind(
         self, kernel: Any, record: memoryview, addresses: int, constants: Any, ops: dict[str, Any]
     ) -> Call:
         """Fill in a record's addresses. A user's code takes them as views, in `bind_step`."""
-        file, address, regions, point = (
-            self._table.file,
-            self._address,
-            self._regions,
-            self.steps.point,
-        )
+        # One assignment to a line, since a tuple would be garbage.
+        readinto = self._readinto
+        address = self._address
+        regions = self._regions
+        point = self.steps.point
         views: Any = [] if hasattr(kernel, "bind_step") else None
         for _ in range(addresses):
-            file.readinto(address)
-            word, region = address[0], address[1]
-            offset, size = address[2] | address[3] << 16, address[4] | address[5] << 16
+            readinto(address)
+            word, region, offset, offset_high, size, size_high = address
+            offset |= offset_high << 16
+            size |= size_high << 16
             if 4 * word >= len(record) or len(regions) <= region < BLOCK_REGION:
                 raise damage(self._table.name, "an address names a region that it does not have")
             target = constants if region == BLOCK_REGION else regions[region]
@@ -132,18 +148,19 @@ class Binder:
         """Where a block is when its step runs, adding the calls that bring it there."""
         if block == NO_BLOCK or block in self._blocks:
             return self._blocks.get(block, b"")
-        table, shared, last = self._table, self._streamed, self.buffered
-        starts, sizes = self._schedule.block_starts, self._schedule.block_sizes
+        table = self._table
+        last = self.buffered
+        starts = self._description["block_starts"]
+        sizes = self._description["blocks"]
         start = starts[block]
-        if block not in shared:
-            position = table.file.tell()
-            table.seek(start)
-            shared[block] = table.read_first(self._buffer[: sizes[block]])
-            table.file.seek(position)
-        read = shared[block]
+        if not self._reads_of[block]:
+            fingerprint = self._description["fingerprints"][block]
+            self._reads_of[block] = table.reader, (self._buffer[: sizes[block]], fingerprint)
+        read = self._reads_of[block]
         if block != last:
             if last == NO_BLOCK or starts[last] + sizes[last] != start:
-                self.add(shared.setdefault(-start, (table.seek, start)))
+                self._seeks_of[block] = self._seeks_of[block] or (table.seek, start)
+                self.add(self._seeks_of[block])
             self.reads.append(len(self.steps.calls))
             self.add(read)
             self.streamed_bytes += sizes[block]

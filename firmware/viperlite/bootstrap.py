@@ -10,6 +10,8 @@ def _import_mpy(name: str, file: Any) -> Any:
 
     import vfs
 
+    wanted = "/%s.mpy" % name
+
     class OneFile:
         def mount(self, readonly: bool, format: bool) -> None:
             pass
@@ -18,7 +20,7 @@ def _import_mpy(name: str, file: Any) -> Any:
             pass
 
         def stat(self, path: str) -> tuple[int, ...]:
-            if path != "/%s.mpy" % name:
+            if path != wanted:
                 raise OSError(2)
             return (0x8000,) + (0,) * 9
 
@@ -29,7 +31,10 @@ def _import_mpy(name: str, file: Any) -> Any:
     sys.path.insert(0, "/_viperlite")
     try:
         __import__(name)
-        return sys.modules.pop(name)
+        return sys.modules[name]
     finally:
+        gone: Any = None  # `del` alone would leave the module where the collector still finds it
+        sys.modules[name] = file = gone
+        del sys.modules[name]
         sys.path.pop(0)
         vfs.umount("/_viperlite")

@@ -20,30 +20,30 @@ from viperlite.table import (
 )
 
 if TYPE_CHECKING:
-    from viperlite.schedule import Schedule
+    from viperlite.model import Model
     from viperlite.steps import Steps
 
 _SLACK = 16384
 
 
 class Allocator:
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._description = schedule, schedule.description
+    def __init__(self, model: Model, description: dict[str, Any]) -> None:
+        self._table, self._steps, self._description = model._table, model._steps, description
         self._slack = 0  # the heap that `_new_arena` has won for the program
 
-    def regions(self, arena: Any, steps: Steps) -> list[memoryview]:
+    def regions(self, arena: Any) -> list[memoryview]:
         """Activations and scratch, then each state buffer.
 
         They share one arena, the caller's if there is one. State that does not fit in the
         caller's goes to the heap.
         """
+        steps = self._steps
         used, state = self._description["arena"], self._description["state"]
-        gc.collect()
         view = _bytes_of(self._new_arena(used + sum(state)) if arena is None else arena, steps)
         if len(view) < used:
             raise ValueError(
                 "model %r needs an arena of %d bytes, and this one has %d"
-                % (self._schedule.name, used, len(view))
+                % (self._table.name, used, len(view))
             )
         # Where kernels need more than whole words, the arena has the bytes to spare for that.
         alignment = self._description["alignment"]
@@ -64,7 +64,9 @@ class Allocator:
         A large arena would get a region of just its size. When the heap next grew, as for a small
         second model, it would take all that is left of the drivers' block.
         """
-        block = _system_block() if MAY_BE_ESP32 and size > SMALL_BYTES else 0
+        if not MAY_BE_ESP32:
+            return bytearray(size)
+        block = _system_block() if size > SMALL_BYTES else 0
         if not block:
             return bytearray(size)
         free, reserve = gc.mem_free() - block, self._description["reserve"]
@@ -87,7 +89,7 @@ class Allocator:
         """The blocks of constants that stay in RAM. The others are streamed through `buffer`."""
         if stream:
             return {}
-        sizes = self._schedule.block_sizes
+        sizes = self._description["blocks"]
         # The largest block takes no more in RAM than the buffer that it would pass through.
         is_settled = stream is False or sum(sizes) - len(buffer) <= SMALL_BYTES
         chosen = range(len(sizes)) if is_settled else self._choose_blocks(len(buffer))
@@ -98,18 +100,16 @@ class Allocator:
             if stream is None:
                 return {}
             raise
-        source = self._schedule.source
         for block, content in blocks.items():
-            source.seek(self._schedule.block_starts[block])
-            source.readinto(content)
+            self._table.seek(self._description["block_starts"][block])
+            self._table.readinto(content)
         return blocks
 
     def _choose_blocks(self, largest: int) -> Any:
-        schedule, sizes = self._schedule, self._schedule.block_sizes
+        sizes = self._description["blocks"]
         # A step takes about as much heap as table, and a buffer 32 bytes more than it holds.
-        taken = schedule.stops.start - schedule.steps_at
+        taken = self._table.stops.start - self._description["steps_at"]
         taken += max(self._description["reserve"], self._slack)
-        gc.collect()
         free = gc.mem_free()
         available = free + LOADING_BYTES - HEAP_RESERVE - taken
         # If not all blocks fit, those that are slowest to stream get this much.
@@ -120,7 +120,7 @@ class Allocator:
         if sum(sizes) - largest + 32 * len(sizes) <= available:
             return range(len(sizes))
         chosen = []
-        for block in self._description["slow_blocks"]:
+        for block in self._description.pop("slow_blocks"):
             if sizes[block] <= budget:
                 budget -= sizes[block]
                 chosen.append(block)
@@ -141,6 +141,11 @@ def _uncontested(free: int) -> int:
     block = _system_block()
     free -= block
     return free + spare_growth(free + gc.mem_alloc(), block) if block else free
+
+
+def collect_after(allocated: int) -> None:
+    """Or, with -1, only when the heap is full. The loader puts back the program's own setting."""
+    getattr(gc, "threshold", int)(allocated)  # a SAMD has none
 
 
 def largest_free_block() -> int:

@@ -1,6 +1,7 @@
 """The module that a table names first. It makes a model, and then leaves the heap.
 
-Each `load()` imports it anew, so it must have no machine code, which an ESP32 never frees.
+So does each of its stages, before the next comes: checking.py, preparing.py and binding.py.
+Each `load()` imports them all anew, so they must have no machine code, which an ESP32 never frees.
 What a model needs later is in model.py.
 """
 
@@ -11,15 +12,16 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from viperlite.binding import Binder
-from viperlite.bootstrap import _import_mpy
-from viperlite.heap import Allocator, largest_free_block
-from viperlite.schedule import Schedule
-from viperlite.table import checksum_of_rest
+from viperlite.embedded import Code
+from viperlite.heap import collect_after, largest_free_block
+from viperlite.table import HEADER_BYTES
 
 if TYPE_CHECKING:
     from viperlite import model as runtime
     from viperlite.table import File
+
+# Between collections. Garbage splits the free heap, but a collection looks through the arena.
+_COLLECTING_BYTES = 8192
 
 
 def Model(
@@ -33,56 +35,37 @@ def Model(
     cores: int | None = None,
 ) -> runtime.Model:
     _forget_this_module()
-    chunk = memoryview(bytearray(512))
-
-    def code(file_name: str) -> Any:
-        _import_quickly(file_name, chunk)
-        return import_file(file_name)  # which finds it imported, or else says what is wrong
-
-    model_class = code(files[0]).Model
-    reader = files[1:] and files[1].startswith("sectors_") and code(files[1])
-    schedule = Schedule(name, file, cores, reader)
-    description = schedule.description
-    model: runtime.Model = model_class(schedule, file)
-    allocator = Allocator(schedule)
+    collect_after(_COLLECTING_BYTES)
+    resident, code = import_file(files[0]), Code(name, file)
+    gc.collect()
+    description = code.module(HEADER_BYTES, False).check(code, resident.Routine, cores)
+    gc.collect()
+    model: runtime.Model = resident.Model(name, file, description)
     gone: Any = None
     try:
-        # Code comes first: on an ESP32 it needs RAM that a growing heap would take. Then the
-        # buffers, from large to small, while the heap still has its largest gaps.
-        kernels = [code(files[index]) for index in description.pop("code")]
-        second_core = code(files[-1]) if model.cores > 1 else None
-        chunk = Schedule.__init__ = Schedule._check_chip = gone
-        _drop("_import_mpy _import_quickly checksum_of_rest identify_chip")
-        _drop("find_sectors address_of _own_flash _forget_this_module")
-        # The loader has it collect often, which would be slow for each of the large buffers.
-        threshold: Any = getattr(gc, "threshold", int)
-        threshold(-1)
-        model.memory = allocator.regions(arena, model._steps)
-        buffer = memoryview(bytearray(max(schedule.block_sizes or [0])))
-        threshold(4096)
-        model._connect(description, import_file)
-        threshold(-1)
-        binder = Binder(model, schedule, allocator.read_blocks(stream, buffer), buffer)
-        allocator = gone
-        _drop("Allocator _bytes_of _system_block _uncontested spare_growth")
-        threshold(4096)
-        binder.read(kernels, ops or {}, second_core and second_core.both)
+        second_core = import_file(files[-1]) if model.cores > 1 else None
+        preparing, binding = description["stages"]
+        parts = code.module(preparing, False).prepare(model, code, description, arena, stream)
+        gc.collect()
+        collect_after(2 * _COLLECTING_BYTES)  # binding makes less garbage
+        binder = code.module(binding, False).Binder(model, description, *parts)
+        binder.read(ops or {}, second_core and second_core.both)
+        model.streamed_bytes = binder.streamed_bytes
         if second_core:
             second_core.start()
             model._second_core, model._calls = second_core, [(second_core.guarded, model._calls)]
     except MemoryError:
-        model = binder = buffer = gone
+        model = parts = binder = gone
         gc.collect()
         needed, advice = description["heap"], "load it before anything else"
         if stream is False:
-            needed, advice = needed + sum(schedule.block_sizes), "leave its weights in flash"
+            needed, advice = needed + sum(description["blocks"]), "leave its weights in flash"
         whole = description["arena"] + sum(description["state"])
         raise MemoryError(
             "model %r needs about %d bytes of heap, %d of them in one piece, and %d are free, "
             "the largest block being about %d: %s, or use a board with more RAM"
             % (name, needed, whole, gc.mem_free(), largest_free_block(), advice)
         )
-    model.streamed_bytes = binder.streamed_bytes
     model.reset()
     return model
 
@@ -94,23 +77,3 @@ def _forget_this_module() -> None:
     sys.modules[__name__] = gone
     del sys.modules[__name__]
     setattr(sys.modules[package], stem, gone)
-
-
-def _drop(names: str) -> None:
-    """Code that has done its work makes room for the model, which lowers the peak of `load()`."""
-    for name in names.split():
-        globals()[name] = None
-
-
-def _import_quickly(name: str, chunk: memoryview) -> None:
-    """As the loader does, but with one search of the directory where that takes five."""
-    stem = name.partition(".")[0]
-    qualified = "viperlite." + stem
-    if qualified not in sys.modules:
-        try:
-            with open("%s/%s" % (__file__.rpartition("/")[0], name), "rb") as file:
-                if checksum_of_rest(file, chunk, 0) == int(stem[-8:], 16):
-                    file.seek(0)
-                    sys.modules[qualified] = _import_mpy(stem, file)
-        except (OSError, ValueError):
-            pass

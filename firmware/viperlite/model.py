@@ -17,7 +17,6 @@ from viperlite.steps import Routine, Steps
 if TYPE_CHECKING:
     from viperlite.extensions.objects import Found
     from viperlite.port import TensorInfo
-    from viperlite.schedule import Schedule
     from viperlite.table import File
 
     Trace = Callable[[int, str, list[Any], list[Any]], object]
@@ -55,20 +54,27 @@ class Model:
     stride: int
     threshold: float
 
-    def __init__(self, schedule: Schedule, file: File) -> None:
+    def __init__(self, name: str, file: File, description: dict[str, Any]) -> None:
         """Empty, until loading.py has filled it."""
-        self.name, self.cores = schedule.name, schedule.cores
-        self.labels: list[str] = schedule.description["labels"]
+        # First, because attributes that come late in a full table take longest to find.
+        self._cursor = self.saturated = 0
+        self.ready = False
+        self.name, self.cores = name, description["cores"]
+        self.labels: list[str] = description["labels"]
         self.memory: list[memoryview] = []
         self.streamed_bytes = 0
-        self.feed: Callable[..., bool] = self._cannot_feed  # extensions replace these three
+        self.feed: Callable[..., bool] = self._cannot_feed  # extensions replace these five
+        self._run: Callable[[Any], Any] = self._run_on
+        self._results: Callable[[], Any] = self._read_outputs
         self._forget: Callable[[], None] | None = None
         self._after_steps: Callable[[], object] | None = None
-        self._has_classes: bool = schedule.description["classes"]
+        self._has_classes: bool = description["classes"]
         self._extensions: list[Any] = []
         self._steps_follow_feed = False  # so step() starts no run of its own
         self._second_core: Any = None
-        self._table = Table(self.name, file, schedule.source, schedule.state_at, schedule.stops)
+        self._table = Table(
+            name, file, description["source"], description["state_at"], description["stops"]
+        )
         self._steps = Steps()
         self._calls = self._steps.calls
 
@@ -87,20 +93,19 @@ class Model:
             "--pixel-range, or call predict()" % self.name
         )
 
-    def _connect(self, description: dict[str, Any], import_file: Callable[[str], Any]) -> None:
+    def _connect(self, description: dict[str, Any], modules: list[Any]) -> None:
         """Make the inputs, the outputs and the extensions."""
         self._inputs: list[Input] = self._ports(Input, description["inputs"])
         self._outputs: list[Port] = self._ports(Port, description.pop("outputs"))
         for port, entry in zip(self._inputs, description.pop("inputs")):
             if "routine" in entry:
-                port.prepare(
-                    Routine(import_file, *entry["routine"]), entry["limits"], entry["norms"]
-                )
-        for file_name, settings, ports, routines in description.pop("extensions"):
+                kernel, words = entry["routine"]
+                port.prepare(Routine(modules[kernel], words), entry["limits"], entry["norms"])
+        for module, settings, ports, routines in description.pop("extensions"):
             settings.update(zip(ports, self._ports(Port, ports.values())))
-            for name in routines:
-                settings[name] = Routine(import_file, *routines[name])
-            self._extensions.insert(0, import_file(file_name).Extension(self, settings))
+            for name, (kernel, words) in routines.items():
+                settings[name] = Routine(modules[kernel], words)
+            self._extensions.insert(0, modules[module].Extension(self, settings))
 
     def _ports(self, kind: Any, entries: Iterable[dict[str, Any]]) -> list[Any]:
         return [kind(self._table.view(self.memory, *entry["place"]), entry) for entry in entries]
@@ -231,8 +236,9 @@ class Model:
 
         A model with several outputs gives a list for each.
         """
-        if not self._run_on(inputs):
-            return None
+        return self._results() if self._run(inputs) else None
+
+    def _read_outputs(self) -> Any:
         ports = self._outputs
         return ports[0].read() if len(ports) == 1 else [port.read() for port in ports]
 
@@ -242,7 +248,7 @@ class Model:
             raise ValueError(
                 "model %r gives no probability or list of scores: call predict()" % self.name
             )
-        return best_class(self._outputs[0], self.labels) if self._run_on(inputs) else None
+        return best_class(self._outputs[0], self.labels) if self._run(inputs) else None
 
     def _run_on(self, inputs: Sequence[Sequence[float]]) -> bool:
         ports = self._inputs
@@ -280,6 +286,7 @@ class Model:
             self._extensions, self.feed, self._cursor = [], self._cannot_feed, 0
             self._forget = self._after_steps = None
             self._steps_follow_feed = False
+            self._run, self._results = self._run_on, self._read_outputs
             gone: Any = None  # `del` would leave the values where the collector still finds them
             self._steps = self._table = gone
             gc.collect()

@@ -7,7 +7,7 @@ import struct
 from typing import TYPE_CHECKING, Any
 
 from viperlite.kernels.language import ptr32, viper
-from viperlite.table import STOP_ENTRY, STOP_ENTRY_BYTES, damage
+from viperlite.table import STOP_ENTRY, STOP_ENTRY_BYTES, damage, fingerprint_of
 
 if TYPE_CHECKING:
     from viperlite.steps import Call
@@ -16,17 +16,8 @@ if TYPE_CHECKING:
 
 @viper
 def _fingerprint(buffer: object, count: int) -> int:
-    """A hash of the first word and of every 256th from the end.
-
-    That is enough to notice a replaced file, because flash changes in whole sectors.
-    """
-    index = (count >> 2) - 1
     words = ptr32(buffer)
-    total = words[0] if index >= 0 else 0
-    while index > 0:
-        total = total * 31 + words[index]
-        index -= 256
-    return (total >> 16 ^ total) & 0xFFFFFFF
+    return fingerprint_of(words, count >> 2)
 
 
 class Table:
@@ -36,13 +27,13 @@ class Table:
         self.name, self.file, self.stops = name, file, stops
         self.seek = source.seek
         self.readinto: Any = source.readinto
-        self._reader = self._read_again  # bound once, for all calls to share
+        self.reader = self._read_again  # bound once, for all calls to share
         self._state_at = state_at
         self._state: list[Call] = []
 
-    def read_first(self, buffer: memoryview) -> Call:
+    def _read_first(self, buffer: memoryview) -> Call:
         """Fill it while the file is known to be intact. Gives the call that does so again."""
-        return self._reader, (buffer, _fingerprint(buffer, self.readinto(buffer)))
+        return self.reader, (buffer, _fingerprint(buffer, self.readinto(buffer)))
 
     def _read_again(self, reading: tuple[memoryview, int]) -> None:
         """Fill a buffer, and check by its fingerprint that the file has not changed.
@@ -68,7 +59,7 @@ class Table:
         for function, reading in self._state:
             function(reading)
         if not self._state:
-            self._state = list(map(self.read_first, regions[1:]))
+            self._state = list(map(self._read_first, regions[1:]))
 
     def read_stop(self, position: int) -> list[Any]:
         """A stop's entry, for a trace. Restores the file's position, for streamed weights."""

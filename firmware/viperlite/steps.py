@@ -38,9 +38,9 @@ def _pause(again: bool) -> None:
 class Routine:
     """A kernel that is called outside a run, as `function(argument)`, on a program's buffers."""
 
-    def __init__(self, import_file: Callable[[str], Any], name: str, words: list[int]) -> None:
+    def __init__(self, kernel: Any, words: list[int]) -> None:
         self.record = array("i", words)
-        self.function, self.argument = import_file(name).run, _word_address(self.record)
+        self.function, self.argument = kernel.run, _word_address(self.record)
 
     def point(self, word: int, buffer: Any, offset: int) -> None:
         """Set an address. The caller keeps the buffer alive."""

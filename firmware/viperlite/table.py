@@ -5,6 +5,8 @@ from __future__ import annotations
 from binascii import crc32
 from typing import TYPE_CHECKING, Any, Protocol
 
+from viperlite.kernels.language import inline
+
 if TYPE_CHECKING:
 
     class Source(Protocol):
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 
 MAGIC = b"VLTB"
-VERSION = 2
+VERSION = 3
 
 # The preamble and the file names after it are the same in every version, present and future.
 PREAMBLE = "<4sHHII"  # magic, version, bytes of names, CRC-32 of the names, CRC-32 of the rest
@@ -30,8 +32,12 @@ PREAMBLE_BYTES = 16
 
 # From here on, a position counts from the header.
 # A schedule is the list of steps for one number of cores. Its position is 0 if it was left out.
-HEADER = "<III"  # the default number of cores, and the positions of the schedules for 1 and for 2
-HEADER_BYTES = 12
+# The header has the default number of cores, and then positions: of the schedules for 1 and for 2,
+# of the state, and of the modules shortcut.py, sectors.py and kernels/checksum.py, or 0.
+HEADER = "<IIIHHHH"
+HEADER_BYTES = 20
+MODULE = "<II"  # before a .mpy: its bytes, and its CRC-32
+MODULE_BYTES = 8
 SECTIONS = "<III"  # a schedule's bytes of description, of steps and of stops
 SECTIONS_BYTES = 12
 STEP = "<HHHBB"  # flags, kernel, block, words in the record, addresses among them
@@ -53,7 +59,7 @@ PATCH = 1
 LOOP = 2
 AGAIN = 3
 
-LOADING_BYTES = 9000  # of heap, that `load()` gives back at its end
+LOADING_BYTES = 7000  # of heap, that `load()` gives back at its end
 SMALL_BYTES = 2048  # an arena or weights up to this are not worth measuring the heap for
 # More weights stay in RAM only if they leave this much of the heap to the rest of the program.
 HEAP_RESERVE = 32768
@@ -72,6 +78,20 @@ def spare_growth(heap: int, block: int) -> int:
     while (2 * growth + heap) * 128 // 125 + DRIVER_RESERVE <= block:  # with the GC's tables
         growth += growth + heap
     return growth
+
+
+@inline
+def fingerprint_of(words: Any, count: int) -> int:
+    """A hash of the first of `count` words, and of every 256th from the end.
+
+    That is enough to notice a replaced file, because flash changes in whole sectors.
+    """
+    total = words[0] if count else 0
+    index = count - 1
+    while index > 0:
+        total = total * 31 + words[index]
+        index -= 256
+    return (total >> 16 & 0xFFFF ^ total) & 0xFFFFFFF
 
 
 def damage(name: str, problem: object) -> ValueError:

@@ -10,6 +10,7 @@ from functools import cache, partial
 from viperlite_tools.codegen import Module, build_kernel, build_module, compile_source
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler.compiled import CompiledLayer, CompiledModel
+from viperlite_tools.compiler.firmware import Runtime
 from viperlite_tools.compiler.interface import Interface
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.channels import Narrowed, narrowed_in
@@ -25,7 +26,6 @@ from viperlite_tools.table.program import Block, Program
 from viperlite_tools.table.writer import Schedule
 
 _SECOND_CORE_BYTES = 6000  # its stack, and its code
-_WORTH_FINDING_SECTORS = 8192  # bytes of weights: fewer are read in less time than that takes
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Build:
     compiled: CompiledModel  # with no table yet, and only the code that this plan needs
     program: Program
     schedule: Schedule
+    runtime: Runtime
     check: Callable[[], None]  # replays it once; only a plan that is chosen is worth the time
 
 
@@ -55,30 +56,27 @@ def build(
     positions = _positions(graph, fused, narrowed)
     inputs = _ports(graph.inputs, fused.inputs, layout)
     outputs = _ports(graph.outputs, fused.outputs, layout)
-    loading, runtime = build_module("loading", target), build_module("model", target)
-    is_board = target.word_bits == 32 and not target.is_simulated
-    reads_sectors = is_board and sum(layout.block_sizes) > _WORTH_FINDING_SECTORS
-    sectors = [build_module("sectors", target)] if reads_sectors else []
+    runtime = Runtime.of(target, sum(layout.block_sizes))
     used = (x.kernel for step in program.steps for x in (step, step.partner) if x)
     kernels = {kernel: _build(kernel, target) for kernel in dict.fromkeys(used)}
     interface = Interface(graph, inputs, outputs, layout, target, _build, kernels)
     loops = [build_module("loops", target)] if rolling.needs_loops(entries) else []
-    modules = loading, runtime, *sectors, *kernels.values(), *loops  # loading.py knows this order
+    modules = *runtime.modules, *kernels.values(), *loops
     code = {module.file_name: module.mpy for module in modules}
     code |= interface.code
 
     arena_bytes = layout.arena_bytes + sum(len(state.data) for state in program.states)
     block_bytes = max(layout.block_sizes, default=0)
     heap_bytes = arena_bytes + block_bytes + interface.heap_bytes
-    heap_bytes += _bookkeeping_bytes(program, layout, entries, code)
-    bytecode_bytes = len(loading.mpy) + len(runtime.mpy) * 4 // 5
-    bytecode_bytes += sum(len(module.mpy) // 3 for module in sectors)
+    lasting = code.keys() - {module.file_name for module in runtime.passing}
+    heap_bytes += _bookkeeping_bytes(program, layout, entries, [code[name] for name in lasting])
     stops = layout.stops(graph, positions, narrowed)
     compiled = CompiledModel(
         graph=graph,
         target=target,
         cores=program.cores,
         table=b"",
+        runtime_files=[],
         code=code,
         inputs=inputs,
         outputs=outputs,
@@ -96,7 +94,7 @@ def build(
         block_bytes=block_bytes,
         heap_bytes=heap_bytes,
         code_bytes=sum(map(len, code.values())),
-        machine_code_bytes=sum(map(len, code.values())) - bytecode_bytes,
+        machine_code_bytes=sum(map(len, code.values())) - runtime.bytecode_bytes,
         frame_bytes=graph.options.camera.frame_bytes if graph.options.camera else 0,
         reserve_bytes=graph.options.reserve or 0,
     )
@@ -116,7 +114,7 @@ def build(
     }
     longest = program.costs.longest_step
     schedule = Schedule(description, entries, list(kernels), longest, stops, list(layout.blocks))
-    return Build(compiled, program, schedule, cache(partial(replay, program, layout)))
+    return Build(compiled, program, schedule, runtime, cache(partial(replay, program, layout)))
 
 
 def _positions(graph: Graph, fused: Graph, narrowed: dict[Tensor, Narrowed]) -> dict[int, int]:
@@ -136,11 +134,12 @@ def _ports(tensors: list[Tensor], stored: list[Tensor], layout: Layout) -> list[
 def _build(kernel: Kernel, target: Target) -> Module:
     if kernel.source is not None:
         return compile_source(kernel.name, kernel.source, target)
-    return build_kernel(kernel.name, kernel.parameters, target)
+    rolled_up = (("UNROLLED", 1),) * target.is_lean
+    return build_kernel(kernel.name, kernel.parameters + rolled_up, target)
 
 
 def _bookkeeping_bytes(
-    program: Program, layout: Layout, entries: list[rolling.Entry], code: dict[str, bytes]
+    program: Program, layout: Layout, entries: list[rolling.Entry], code: list[bytes]
 ) -> int:
     """The heap that code, records and their Python objects take, with the loader's.
 
@@ -150,8 +149,8 @@ def _bookkeeping_bytes(
     words = program.target.word_bits // 32
     steps = words * (rolling.heap_bytes(entries) + 24 * len(entries) + 48 * len(layout.blocks))
     steps += _SECOND_CORE_BYTES * (program.cores > 1)
-    modules = sum(len(content) + 330 * words for content in code.values())
-    return words * 11_500 + modules + steps + 32 * words * len(program.states)
+    modules = sum(len(content) + 170 * words for content in code)
+    return words * 13_400 + modules + steps + 32 * words * len(program.states)
 
 
 def _layers(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from viperlite_tools.codegen import build_module
 from viperlite_tools.compiler.building import Build
 from viperlite_tools.compiler.compiled import CompiledModel
-from viperlite_tools.table.writer import Schedule, write_table
+from viperlite_tools.table.writer import Modules, Schedule, write_table
 
 
 def bundle(builds: list[Build]) -> CompiledModel:
@@ -13,8 +13,10 @@ def bundle(builds: list[Build]) -> CompiledModel:
     for build in builds:
         build.check()
     default = builds[0]
-    compiled = default.compiled
+    compiled, runtime = default.compiled, default.runtime
     code = {name: mpy for build in builds for name, mpy in build.compiled.code.items()}
+    # The loader imports the first, and loading.py knows the order of the others.
+    files = [runtime.loading.file_name, runtime.model.file_name]
     by_cores = {build.program.cores: build for build in builds}
     schedules: list[Schedule | None] = [
         by_cores[cores].schedule if cores in by_cores else None for cores in (1, 2)
@@ -22,9 +24,11 @@ def bundle(builds: list[Build]) -> CompiledModel:
     if 2 in by_cores:
         second_core = build_module("second_core", compiled.target)
         code[second_core.file_name] = second_core.mpy
+        files.append(second_core.file_name)
         shares_work = any(step.partner for step in by_cores[2].program.steps)
         if 1 in by_cores and not shares_work:
             schedules = [default.schedule] * 2
-    states = default.program.states
-    table = write_table(compiled.graph, list(code), states, schedules, compiled.cores)
-    return replace(compiled, table=table, code=code)
+    stages, readers = ([x.mpy for x in each] for each in (runtime.stages, runtime.readers))
+    modules = Modules(files, stages, readers, code)
+    table = write_table(compiled.graph, modules, default.program.states, schedules, compiled.cores)
+    return replace(compiled, table=table, code=code, runtime_files=files)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from viperlite_tools.codegen.target import Target
-from viperlite_tools.compiler.firmware import loader_source
+from viperlite_tools.compiler.firmware import LOADER, loader_module
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.graph.channels import Narrowed
 from viperlite_tools.model import Model
@@ -33,7 +33,8 @@ class CompiledModel(Demand):
     target: Target
     cores: int
     table: bytes = field(repr=False)
-    code: dict[str, bytes] = field(repr=False)  # by file name, for either number of cores
+    code: dict[str, bytes] = field(repr=False)  # by name, for either number of cores
+    runtime_files: list[str]  # of `code`; the rest is in the table
     inputs: list[PlacedTensor]
     outputs: list[PlacedTensor]
     layers: list[CompiledLayer] = field(repr=False)  # one for each of the graph's operators
@@ -61,7 +62,8 @@ class CompiledModel(Demand):
 
     def files(self, name: str) -> dict[str, bytes]:
         """By path under lib/viperlite, in the order in which to copy them."""
-        return {"__init__.py": loader_source(), **self.code, f"models/{name}.vlt": self.table}
+        runtime = {file: self.code[file] for file in self.runtime_files}
+        return {LOADER: loader_module(self.target), **runtime, f"models/{name}.vlt": self.table}
 
     @property
     def sweeps(self) -> list[Stage]:

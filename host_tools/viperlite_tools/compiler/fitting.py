@@ -10,6 +10,7 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _ESTIMATES_MAY_BE_HIGH = _BUDGET_RATIO**3
 _NEAR_THE_LEAST = 8  # budgets: a plan's estimate leaves out its gaps, so any may be the smallest
 _FLASH_FOR_A_BYTE = 1.1  # of weights or code, with the steps and the filesystem's own bytes
 _CLEAR_MISS = 0.1  # of the arena: more than the others near the least would save
+_MOST_FOR_SPEED = 16384  # bytes of heap: more than a lean target would save
 
 
 class _Reserve(NamedTuple):
@@ -60,6 +62,10 @@ class Fitter:
         self._search = functools.cache(self._search)
         self._plainer = target.fallback and Fitter(model, fused, target.fallback)
 
+    @functools.cached_property
+    def _leaner(self) -> Fitter:
+        return Fitter(self._model, self._lowerer.graph, replace(self._target, is_lean=True))
+
     def builds(self, memory: Memory | None) -> list[Build]:
         """For the cores that were asked for; then for the other number, if that fits too.
 
@@ -70,6 +76,10 @@ class Fitter:
         if self._plainer and any(self._overruns(builds, memory)):
             # A vector unit's code and weights are larger, which is no reason to refuse a model.
             choices = builds, self._plainer.builds(memory)
+            return min(choices, key=lambda each: self._overruns(each, memory))
+        short = self._excess(builds[0], memory, _FOR_THE_SERVER)
+        if memory and not self._target.is_lean and 0 < short < _MOST_FOR_SPEED:
+            choices = builds, self._leaner.builds(memory)
             return min(choices, key=lambda each: self._overruns(each, memory))
         if self._target.has_second_core:
             other = self.choose(2 if cores == 1 else 1, memory)
@@ -111,7 +121,11 @@ class Fitter:
         for reserve in (_FOR_A_PROGRAM, _FOR_THE_SERVER, _NOTHING):
             excess = functools.partial(self._excess, memory=memory, reserve=reserve)
             found = self._cut_down(fastest, excess) if excess(fastest) > 0 else fastest
-            if excess(found) <= 0:
+            # So near the limit, the heap's gaps decide, and the smallest plan has the best chance.
+            if (
+                self._excess(found, memory, reserve if reserve == _FOR_A_PROGRAM else _NOTHING)
+                <= 0
+            ):
                 break
         return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,16 @@ class Interface:
         layout: Layout,
         target: Target,
         build: Callable[[Kernel, Target], Module],
-        kernels: Iterable[Kernel],
+        kernels: Collection[Kernel],
     ) -> None:
         self._model, self._target, self._build = model, target, build
         self.code: dict[str, bytes] = {}  # the extensions and their kernels, by file name
-        extensions = _tests_of_the_chip(target, kernels) + _extensions(model, inputs, layout)
+        self._first = len(kernels)  # they follow those in the description's `code`
+        extensions = _extensions(model, inputs, layout)
         extensions += anomaly_extensions(model, {x.tensor: x.stored for x in inputs + outputs})
+        extensions = _tests_of_the_chip(target, kernels) + (
+            extensions or _direct_way(model, target)
+        )
         self.heap_bytes = sum(each.heap_bytes for each in extensions)
         self.heap_bytes += sum(len(real_values.norms(model, x)) for x in model.inputs)
         self.description = {
@@ -73,9 +77,15 @@ class Interface:
         record = [int(routine.fields.get(name, 0)) for name in names]
         return [self._include(self._build(called, self._target)), record]
 
-    def _include(self, module: Module) -> str:
+    def _include(self, module: Module) -> int:
         self.code[module.file_name] = module.mpy
-        return module.file_name
+        return self._first + list(self.code).index(module.file_name)
+
+
+def _direct_way(model: Model, target: Target) -> list[Extension]:
+    """For a model with no other extension, since those have their say in `predict`."""
+    is_plain = len(model.inputs) == 1 and model.outputs and not model.front_end
+    return [Extension("direct", {})] if is_plain and target.wants_shortcuts else []
 
 
 def _tests_of_the_chip(target: Target, kernels: Iterable[Kernel]) -> list[Extension]:

@@ -13,7 +13,7 @@ from typing import Any
 from zlib import crc32
 
 from viperlite import frame, table
-from viperlite_tools.compiler.firmware import loader_source
+from viperlite_tools.compiler.firmware import LOADER, LOADER_MARK, SOURCE_LOADER
 from viperlite_tools.device.files import BoardFile, Files
 from viperlite_tools.device.progress import Progress
 from viperlite_tools.errors import BoardError, ModelError, UsageError
@@ -71,7 +71,7 @@ class ModelStore:
         self._lib = lib
         self._root = f"{lib}/viperlite"
         self._models = f"{self._root}/models"
-        self._loader = f"{self._root}/__init__.py"
+        self._loader, self._source_loader = (f"{self._root}/{x}" for x in (LOADER, SOURCE_LOADER))
         self._upload = f"{self._root}/.viperlite-upload"
 
     def install(
@@ -97,12 +97,10 @@ class ModelStore:
                 raise BoardError(f"{path} on {self._files.port} is a file: rename or remove it")
         removed = self._remove_leftovers(present)
         changed = {path: data for path, data in contents.items() if not self._holds(path, data)}
-        if (
-            "__init__.py" in changed
-            and self._files.sizes(self._loader)
-            and not self._loader_is_ours()
-        ):
-            raise self._in_the_way(self._loader)
+        loaders = self._files.sizes(self._source_loader, *[self._loader] * (LOADER in changed))
+        for path, size in loaders.items():
+            if not self._is_our_loader(path, size):
+                raise self._in_the_way(path)
         *_, own_table = contents
         tried = f"models/{SCRATCH}.vlt" if try_model and own_table in changed else own_table
         if changed:
@@ -114,6 +112,9 @@ class ModelStore:
                 self._files.make_folder(folder)
                 self._made_folders.add(folder)
             self._send({tried if p == own_table else p: changed[p] for p in changed}, progress)
+        if self._source_loader in loaders:
+            self._files.remove(self._source_loader)
+            removed.append(SOURCE_LOADER)
         check = try_model(PurePosixPath(tried).stem) if try_model else "not checked"
         if tried != own_table:
             self._files.rename(f"{self._root}/{tried}", f"{self._root}/{own_table}")
@@ -145,8 +146,9 @@ class ModelStore:
         self.sweep()
         if self._model_names():
             return
-        if self._files.sizes(self._loader) and self._loader_is_ours():
-            self._files.remove(self._loader)
+        for path, size in self._files.sizes(self._loader, self._source_loader).items():
+            if self._is_our_loader(path, size):
+                self._files.remove(path)
         for folder in (self._models, self._root, *self._made_folders & {self._lib}):
             if self._is_folder(folder) and not self._files.names(folder):
                 self._files.remove(f"{folder}/")
@@ -203,7 +205,7 @@ class ModelStore:
 
     def _check_for_conflicts(self) -> None:
         """Each of these would be imported in place of the loader, or be hidden by it."""
-        in_lib = ("viperlite.py", "viperlite.mpy", "viperlite/__init__.mpy")
+        in_lib = ("viperlite.py", "viperlite.mpy")
         sizes = self._files.sizes(*(f"{self._lib}/{name}" for name in in_lib))
         for path, size in (self._files.sizes(*_NAMESAKES) | sizes).items():
             if path != "viperlite" or size == frame.FOLDER:
@@ -215,9 +217,10 @@ class ModelStore:
             "that `import viperlite` needs. Rename or remove it, and try again"
         )
 
-    def _loader_is_ours(self) -> bool:
-        mark = loader_source().partition(b"\n")[0]
-        return self._files.read(self._loader, 0, len(mark)) == mark
+    def _is_our_loader(self, path: str, size: int) -> bool:
+        length = len(LOADER_MARK)
+        start = size - length if path == self._loader else 0
+        return size >= length and self._files.read(path, start, length) == LOADER_MARK
 
     def _is_our_code(self, file: str) -> bool:
         """Our files are named by their CRC-32, which a user's file of a like name will not be."""

@@ -20,6 +20,8 @@ from viperlite_tools.table.program import Block, State
 from viperlite_tools.table.rolling import Entry, Patch, SharedRecord, Use, needs_loops
 
 _STRUCT_FORMATS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f"}
+_PAGE_BYTES = 512  # a heap in pieces still has gaps of this size
+_READERS = 3  # for which the header has room
 _MOST_CHANGES = 127  # a step has at most 255 words
 
 
@@ -35,46 +37,81 @@ class Schedule:
     blocks: list[Block]
 
 
+@dataclass(frozen=True)
+class Modules:
+    files: list[str]  # the runtime's, which models share
+    stages: list[bytes]  # of `load()`
+    readers: list[bytes]  # in the order of the header
+    by_name: dict[str, bytes]  # with all that the schedules name
+
+
 def write_table(
     graph: Graph,
-    files: list[str],
+    modules: Modules,
     states: list[State],
     schedules: Sequence[Schedule | None],
     cores: int,
 ) -> bytes:
-    """`files` start with the runtime. `schedules` are for one core and for two.
+    """`schedules` are for one core and for two. `load()` uses `cores` unless it is told."""
+    rest = bytearray(table.HEADER_BYTES)
 
-    `cores` is the number that `load()` uses unless it is told.
-    """
-    rest = bytearray(table.HEADER_BYTES) + b"".join(state.data for state in states)
-    starts: dict[Block, int] = {}
-    for block in (block for schedule in schedules if schedule for block in schedule.blocks):
-        if block not in starts:
-            starts[block] = len(rest)
-            rest += b"".join(constant.data for constant in block)
+    def place(content: bytes) -> int:
+        rest.extend(content)
+        return len(rest) - len(content)
+
+    place(_module(modules.stages[0]))
+    readers = [place(_module(each)) for each in modules.readers]
+    readers += [0] * (_READERS - len(readers))
+    state = place(b"".join(state.data for state in states))
+    distinct = {id(each): each for each in schedules if each}.values()
+    blocks = {x: b"".join(part.data for part in x) for each in distinct for x in each.blocks}
+    starts = {block: place(content) for block, content in blocks.items()}
+    names = dict.fromkeys(name for each in distinct for name in each.description["code"])
+    code = {name: place(_module(modules.by_name[name])) for name in names}
+    stages = [place(_module(each)) for each in modules.stages[1:]]
     offsets = {id(None): 0}
-    for schedule in schedules:
-        if schedule and id(schedule) not in offsets:
-            offsets[id(schedule)] = len(rest)
-            code = [files.index(name) - 1 for name in schedule.description["code"]]
-            places = {"code": code, "block_starts": [starts[block] for block in schedule.blocks]}
-            stops, lines = _stops(graph, schedule)
-            sections = _json(schedule.description | places), _Steps(schedule).content, stops
-            rest += struct.pack(table.SECTIONS, *map(len, sections)) + b"".join(sections) + lines
-    struct.pack_into(
-        table.HEADER, rest, 0, cores, *(offsets[id(schedule)] for schedule in schedules)
-    )
-    names = _text(" ".join(files))
-    checksums = zlib.crc32(names), zlib.crc32(rest)
-    preamble = struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(names), *checksums)
-    return preamble + names + rest
+    for schedule in distinct:
+        steps = _Steps(schedule)
+        places = {
+            "pages": steps.pages[::-1],
+            "counts": [len(steps.numbers), steps.calls, steps.reads],
+            "code": [code[name] for name in schedule.description["code"]],
+            "stages": stages,
+            "block_starts": [starts[block] for block in schedule.blocks],
+            "fingerprints": [_fingerprint(blocks[block]) for block in schedule.blocks],
+        }
+        stops, lines = _stops(graph, schedule)
+        sections = _json(schedule.description | places), steps.content, stops
+        sizes = struct.pack(table.SECTIONS, *map(len, sections))
+        offsets[id(schedule)] = place(sizes + b"".join(sections) + lines)
+    positions = *(offsets[id(schedule)] for schedule in schedules), state, *readers
+    struct.pack_into(table.HEADER, rest, 0, cores, *positions)
+    files = _text(" ".join(modules.files))
+    checksums = zlib.crc32(files), zlib.crc32(rest)
+    preamble = struct.pack(table.PREAMBLE, table.MAGIC, table.VERSION, len(files), *checksums)
+    return preamble + files + rest
+
+
+def _module(mpy: bytes) -> bytes:
+    head = struct.pack(table.MODULE, len(mpy), zlib.crc32(mpy))
+    return head + mpy.ljust(aligned(len(mpy)), b"\0")
+
+
+def _fingerprint(block: bytes) -> int:
+    words = memoryview(block[: len(block) // 4 * 4]).cast("I")
+    return table.fingerprint_of(words, len(words))
 
 
 class _Steps:
     def __init__(self, schedule: Schedule) -> None:
         self.content = bytearray()
+        self.calls = self.reads = (
+            0  # at most, in the board's list: without reads of blocks, and of those
+        )
+        self._last_block = table.NO_BLOCK
+        self.pages: list[int] = []  # the bytes of the records that the board keeps together
         self._schedule = schedule
-        self._numbers: dict[SharedRecord, int] = {}
+        self.numbers: dict[SharedRecord, int] = {}
         # The time since the last pause. A program's own loop releases the GIL only at every 32nd
         # turn, so a run starts with a pause unless 32 of them are no longer than a step.
         time = sum(entry.unit.time for entry in schedule.entries if isinstance(entry, Use))
@@ -88,7 +125,7 @@ class _Steps:
             if isinstance(entry, Use):
                 self._use(entry)
             elif isinstance(entry, Patch):
-                changes = [(self._numbers[x] << 8 | word, add) for x, word, add in entry.changes]
+                changes = [(self.numbers[x] << 8 | word, add) for x, word, add in entry.changes]
                 for start in range(0, len(changes), _MOST_CHANGES):
                     chosen = changes[start : start + _MOST_CHANGES]
                     self._control(table.PATCH, [word for change in chosen for word in change])
@@ -114,10 +151,13 @@ class _Steps:
 
     def _call(self, record: SharedRecord, flags: int) -> None:
         call, signature = record.first, record.first.signature
-        if record in self._numbers:
-            self._step(flags, self._numbers[record], signature.block, [], [])
+        if record in self.numbers:
+            self._step(flags, self.numbers[record], signature.block, [], [])
             return
-        self._numbers[record] = len(self._numbers)
+        self.numbers[record] = len(self.numbers)
+        if not self.pages or self.pages[-1] + 4 * len(call.words) > _PAGE_BYTES:
+            self.pages.append(0)
+        self.pages[-1] += 4 * len(call.words)
         places = [
             (word, region) for word, region in enumerate(signature.regions) if region is not None
         ]
@@ -136,6 +176,10 @@ class _Steps:
     def _step(
         self, flags: int, kernel: int, block: int, words: Sequence[int], addresses: list[bytes]
     ) -> None:
+        self.calls += 1 + bool(flags & table.PAUSE)
+        if block != table.NO_BLOCK or (flags & table.CONTROL and kernel == table.LOOP):
+            self.reads += block not in (self._last_block, table.NO_BLOCK)
+            self._last_block = block
         self.content += struct.pack(table.STEP, flags, kernel, block, len(words), len(addresses))
         self.content += struct.pack(f"<{len(words)}I", *(word & 0xFFFFFFFF for word in words))
         self.content += b"".join(addresses)
