@@ -12,7 +12,7 @@ import numpy as np
 from viperlite_tools.api.benchmark import bench
 from viperlite_tools.api.session import Session
 from viperlite_tools.api.verification import verify
-from viperlite_tools.codegen.target import Kernels, Target
+from viperlite_tools.codegen.target import Target
 from viperlite_tools.device import Board, BoardInfo, connect, ports
 from viperlite_tools.device.cores import milliseconds
 from viperlite_tools.device.progress import Progress, silent
@@ -74,7 +74,7 @@ class Diagnosis:
 
 
 def doctor(
-    port: str | None = None, *, kernels: Kernels = "fastest", progress: Progress = silent
+    port: str | None = None, *, kernels: str = "fastest", progress: Progress = silent
 ) -> Diagnosis:
     """A failure is part of the report, which names no serial number and no home folder."""
     report = Diagnosis(version("viperlite"), platform.platform(), platform.python_version())
@@ -99,7 +99,7 @@ def doctor(
     return report
 
 
-def _problem_with(board: Board, model: Path, kernels: Kernels, report: Diagnosis) -> str | None:
+def _problem_with(board: Board, model: Path, kernels: str, report: Diagnosis) -> str | None:
     try:
         with Session(board, model, kernels=kernels) as session:
             front_end = session.graph.front_end
@@ -112,7 +112,7 @@ def _problem_with(board: Board, model: Path, kernels: Kernels, report: Diagnosis
     return None if outcome.passed else outcome.problem or str(outcome)
 
 
-def _problem_with_vector_unit(board: Board, kernels: Kernels) -> str | None:
+def _problem_with_vector_unit(board: Board, kernels: str) -> str | None:
     """Loading a model that uses it tries each instruction against known answers."""
     try:
         with Session(board, BUILT_IN_MODEL, kernels=kernels):
@@ -123,7 +123,7 @@ def _problem_with_vector_unit(board: Board, kernels: Kernels) -> str | None:
         return str(error)
 
 
-def _speed(board: Board, kernels: Kernels) -> Speed | None:
+def _speed(board: Board, kernels: str) -> Speed | None:
     model = _convolution()
     try:
         with Session(board, model, kernels=kernels, stream=False) as session:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -17,8 +18,6 @@ from viperlite_tools.codegen.psram_erratum import fenced
 from viperlite_tools.codegen.selection import Backend
 from viperlite_tools.codegen.tuning import Tuning
 from viperlite_tools.errors import UsageError
-
-Kernels = str  # "fastest", "viper", or a back end's name
 
 SIMULATOR = "simulated RV32"  # the `machine` of a board that runs machine code but no bytecode
 
@@ -58,14 +57,14 @@ class _Board(Protocol):
 @dataclass(frozen=True)
 class Target:
     arch: str  # as mpy-cross's -march names it
-    kernels: Kernels = "fastest"
+    kernels: str = "fastest"  # or "viper", or a back end's name
     machine: str = ""
     psram_erratum: bool = False  # whether its stores need the fences of psram_erratum.py
     is_cached: bool = False  # as in its tuning
     is_lean: bool = False  # it goes without the code that only saves time, to save RAM
 
     @classmethod
-    def of(cls, board: _Board, kernels: Kernels = "fastest") -> Target:
+    def of(cls, board: _Board, kernels: str = "fastest") -> Target:
         is_cached = bool(psram_of(board.machine, board.heap_bytes))
         return cls(board.arch, kernels, board.machine, board.psram_erratum, is_cached)
 
@@ -82,7 +81,7 @@ class Target:
     def has_second_core(self) -> bool:
         return "RP2" in self.machine and self.arch.startswith("arm")
 
-    @property
+    @functools.cached_property
     def chip(self) -> Chip:
         known = (chip for chip in CHIPS if self.arch in chip.architectures)
         able = [*(chip for chip in known if re.search(chip.machines, self.machine)), VIPER]
