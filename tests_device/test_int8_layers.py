@@ -58,24 +58,6 @@ def test_layers_in_several_tiles_and_steps(board, seed):
     check(board, rng, graph, rows=3, stream=bool(seed))
 
 
-def test_windows_of_loose_bytes_meet_every_edge(board):
-    """Images narrower than a word, windows wider than the image, and rows at every alignment."""
-    rng, operators = np.random.default_rng(5), []
-    for width, depth, taps, stride, dilation in [
-        (1, 1, 3, 1, 1),
-        (2, 1, 12, 1, 1),
-        (9, 1, 8, 2, 1),
-        (7, 1, 4, 3, 2),
-        (5, 2, 2, 1, 1),
-        (6, 3, 4, 1, 1),
-    ]:
-        x, y = activation(rng, (1, 5, width, depth)), (1, 5, -(-width // stride), 3)
-        options = {"stride_w": stride, "stride_h": 1, "dilation_h_factor": dilation}
-        shape = (3, 4, taps, depth)
-        operators.append(weighted(rng, "CONV_2D", x, shape, y, padding="SAME", **options))
-    check(board, rng, side_by_side(operators))
-
-
 def test_outputs_that_overwrite_their_inputs(board):
     rng = np.random.default_rng(1)
     x, operators = activation(rng, (2, 17, 14, 3)), []

@@ -64,6 +64,7 @@ def factors(rows):
     for _ in range(ROUNDS):
         wanted = 1 / (parts @ found + rest) @ parts
         found[is_spent] *= wanted[is_spent] / parts.sum(0)[is_spent]
+    found[is_spent] = found[is_spent].clip(1e-9)  # 0 would say that no probe spends it
     return found, abs(parts @ found + rest - 1)
 
 

@@ -41,8 +41,8 @@ def _dense(depth, count, dtype="int8"):
     return _weighted("FULLY_CONNECTED", _input((1, depth), dtype), (count, depth), (1, count))
 
 
-def _conv(size, depth, taps, count, dtype="int8"):
-    x, (output, options) = _input((1, *size, depth), dtype), _window(size, count, 1)
+def _conv(size, depth, taps, count, dtype="int8", stride=1):
+    x, (output, options) = _input((1, *size, depth), dtype), _window(size, count, stride)
     return _weighted("CONV_2D", x, (count, taps, taps, depth), output, **options)
 
 
@@ -83,6 +83,10 @@ def other_layers():
         _conv((12, 12), 3, 3, 8),
         _conv((12, 12), 1, 3, 8),
         _conv((8, 8), 3, 5, 8),
+        _conv((12, 4), 4, 3, 16),
+        _conv((12, 12), 3, 3, 4, stride=2),
+        _conv((12, 12), 3, 1, 2),
+        _conv((8, 8), 32, 1, 4, stride=2),
     )
     yield _side_by_side(
         _depthwise((8, 24), 8),

@@ -62,8 +62,7 @@ def multiply(p: Dense, sums: int, patch: int, widened: bool) -> None:
     pixels. The vector then plays the part of their one filter.
     """
     if widened:
-        weights_end = p.weights + (p.filters + 1 >> 1) * (p.groups << 4)
-        multiply_band(ptr32(sums), patch, ptr32(p.weights), weights_end, p.groups, 1, 2)
+        multiply_band(ptr32(sums), patch, ptr32(p.weights), p.filters + 1 >> 1, 0, p.groups, 1, 2)
     else:
         end = sums + (p.filters << 2)
         multiply_vector(ptr32(sums), end, ptr32(p.weights), patch, p.groups, p.resume)

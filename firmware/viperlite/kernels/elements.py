@@ -31,6 +31,14 @@ def load_as(address: ptr8, width: int, unsigned: bool) -> int:
 
 
 @inline
+def element(address: int, index: int, width: int) -> int:
+    """Only to be stored again, so with no sign."""
+    if width == 1:
+        return ptr8(address)[index]
+    return ptr16(address)[index] if width == 2 else ptr32(address)[index]
+
+
+@inline
 def store(address: ptr8, value: int, width: int) -> None:
     if width == 1:
         address[0] = value

@@ -14,9 +14,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 WORD_BITS: int = 32  # replaced by the target's: 64 on the local MicroPython
 MAY_BE_ESP32: int = 1  # 0 in the runtime of an architecture that no ESP32 has
-# A back end's `constants` may replace these two.
+# A back end's `constants` may replace these four.
 UNROLLED: int = 1  # the values that a short loop takes at once, to fill the chip's pipeline
 BRANCHLESS: int = 0  # 1 where it is quicker to requantise a sum than to test whether to
+LOADS_ANYWHERE: int = 0  # 1 where a word may be loaded from any address
+FUSED: int = 0  # 1 where the back end has `multiply_and_finish`
 ENDED = -1  # what a kernel returns to end the run early
 
 

@@ -99,13 +99,23 @@ def pairs_at_once(rest: int) -> int:
 
 @intrinsic
 def multiply_band(
-    sums: ptr32, widened: int, x: ptr32, x_end: int, groups: int, lanes: int, block: int
+    sums: ptr32,
+    widened: int,
+    x: ptr32,
+    blocks: int,
+    overlap: int,
+    groups: int,
+    lanes: int,
+    block: int,
 ) -> None:
-    """Widened filters times blocks of widened pixels, to [pixel][lane] sums."""
+    """Widened filters times `blocks` of widened pixels, to [pixel][lane] sums.
+
+    A block starts `overlap` bytes before the end of the one before. There is one at least.
+    """
     totals = scalars(block * lanes)
     inputs = scalars(block)
     end = widened + groups * (8 * lanes)
-    while int(x) - x_end:
+    for _ in range(blocks):
         for index in unroll(block * lanes):
             totals[index] = EMPTY_SUM
         w = ptr32(widened)
@@ -128,6 +138,23 @@ def multiply_band(
         for index in unroll(block * lanes):
             sums[index] = totals[index] >> 2
         sums = ptr32(int(sums) + 4 * block * lanes)
+        x = ptr32(int(x) - overlap)
+
+
+@intrinsic
+def multiply_and_finish(
+    out: int,
+    out_step: int,
+    channel: int,
+    zero_point: int,
+    widened: int,
+    x: int,
+    pixels: int,
+    overlap: int,
+    groups: int,
+    rectified: bool,
+) -> None:
+    """`multiply_band` for one filter, then `requantize_folded`. Only a FUSED back end has it."""
 
 
 @intrinsic

@@ -48,6 +48,11 @@ class SlidingDepthwise(Record):
 
 
 @inline
+def filter_bytes(taps: int) -> int:
+    return 4 * (HEADER_WORDS + (taps + 2 >> 1))
+
+
+@inline
 def place_of(row: int, tap: int, height: int, width: int) -> int:
     """Two rows' weights share a word. The shift follows those, and then an odd row's weights."""
     if row < height & -2:
@@ -112,26 +117,26 @@ def run(
         if not channels:  # one pointer moves, and the other rows are at a distance from it
             for row in unroll(height - 1):
                 lines[row + 1] -= lines[0]
-        out = dst
-        head = ptr32(p.filters)
-        last = out + (channels or p.channels)
-        while True:
-            if height == 3 and width == 3 and stride < 3 and not channels:
-                slide_nine_taps(
-                    out,
-                    head,
-                    lines[0],
-                    lines[1],
-                    lines[2],
-                    p.channels,
-                    p.inner,
-                    p.padding,
-                    stride,
-                    before,
-                    after,
-                    rectified,
-                )
-            else:
+        if height == 3 and width == 3 and stride < 3 and not channels:
+            slide_channels(
+                dst,
+                p.filters,
+                lines[0],
+                lines[1],
+                lines[2],
+                p.channels,
+                p.inner,
+                p.padding,
+                stride,
+                before,
+                after,
+                rectified,
+            )
+        else:
+            out = dst
+            head = ptr32(p.filters)
+            last = out + (channels or p.channels)
+            while True:
                 slide(
                     out,
                     head,
@@ -147,14 +152,53 @@ def run(
                     rectified,
                     inner,
                 )
-            for row in unroll(height if channels else 1):
-                lines[row] += 1
-            head = ptr32(int(head) + 4 * (HEADER_WORDS + (height * width + 2 >> 1)))
-            out += 1
-            if out == last:
-                break
+                for row in unroll(height if channels else 1):
+                    lines[row] += 1
+                head = ptr32(int(head) + filter_bytes(height * width))
+                out += 1
+                if out == last:
+                    break
         y += p.y_step
         dst += p.dst_row_bytes
+
+
+@intrinsic
+def slide_channels(
+    out: int,
+    filters: int,
+    top: int,
+    middle: int,
+    bottom: int,
+    channels: int,
+    count: int,
+    padding: int,
+    stride: int,
+    before: int,
+    after: int,
+    rectified: bool,
+) -> None:
+    """A row with the usual window, for a chip that would rather keep its inputs than its sums."""
+    last = out + channels
+    while True:
+        slide_nine_taps(
+            out,
+            ptr32(filters),
+            top,
+            middle,
+            bottom,
+            channels,
+            count,
+            padding,
+            stride,
+            before,
+            after,
+            rectified,
+        )
+        top += 1
+        filters += filter_bytes(9)
+        out += 1
+        if out == last:
+            break
 
 
 @intrinsic
@@ -172,7 +216,7 @@ def slide_nine_taps(
     after: int,
     rectified: bool,
 ) -> None:
-    """The usual window, for a chip that would rather keep its inputs than its sums."""
+    """The same for one channel."""
     lines = scalars(3)
     lines[0] = top
     lines[1] = middle

@@ -3,7 +3,7 @@
 from viperlite.kernels.language import Address, Record, inline, uint
 
 
-class Sliding(Record):
+class Windows(Record):
     """Positions are in bytes: x within a row, y from the first row. Padding lies outside."""
 
     src: Address
@@ -13,7 +13,6 @@ class Sliding(Record):
     x: int  # the corner of the first window
     y: int
     x_first: int
-    x_end: int
     x_step: int
     y_step: int
     row_bytes: int
@@ -22,6 +21,12 @@ class Sliding(Record):
     tap_row_step: int
     taps: int  # in each row
     tap_step: int
+
+
+class Sliding(Windows):
+    """For a kernel that takes one window at a time."""
+
+    x_end: int
     x_inside: int  # windows from 0 to before here have no padding
     y_inside: int
 

@@ -80,3 +80,15 @@ def pack_depthwise(
     if in_fours:
         weights = weights.reshape(-1, 4, taps).swapaxes(1, 2).reshape(weights.shape)
     return weights.astype("i1" if is_int8 else "<i2")
+
+
+def pair_nine_taps(weights: np.ndarray, channels: np.ndarray, zero_point: int) -> np.ndarray:
+    """Eight words for each 3x3 filter, in the order in which a Cortex-M0+ takes them.
+
+    Its pairs give negated sums, since 2 * -128 * -128 fits 16 bits only so.
+    """
+    (top, middle, bottom), (bias, multiplier, shift) = weights.T.reshape(3, 3, -1), channels.T
+    left, centre, right = middle - (top << 16)
+    bottoms, rounding = bottom[0] - (bottom[1] << 16), (2 * zero_point + 1) << 8 | shift
+    columns = left, -bias, centre, bottoms, right, bottom[2], multiplier, rounding
+    return np.stack(columns, -1).astype("<i4")

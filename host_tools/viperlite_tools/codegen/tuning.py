@@ -39,8 +39,10 @@ class Costs:
     # To widen to 16 bits:
     weight: float
     input: float
-    loose_input: float  # an input whose pixels are not whole words
-    tap: float  # to find where one of a window's taps lies
+    loose_input: float  # more, for one of a window that starts within a word
+    # To gather a window:
+    copied: float  # a word, or an element where pixels are not whole words
+    tap: float  # to find where one of its taps lies, or to start any such short loop
 
     @classmethod
     def of(cls, back_end: str) -> "Costs":
@@ -62,7 +64,8 @@ class Tuning:
     halfword_taps: bool = False  # `multiply_nine_taps` takes nine int16 for each channel
 
     slides: bool = True  # depthwise layers may slide along their rows
-    slides_by_hand: bool = False  # only `slide_nine_taps` is quick. Its filters hold the padding
+    slides_by_hand: bool = False  # only `slide_nine_taps` is quick
+    largest_fused_sum: int | None = None  # that `multiply_and_finish` takes, if there is one
     has_fpu: bool = False
     is_lean: bool = False  # RAM is too short for a kernel or a table that only saves time
     vector_unit: VectorUnit | None = None

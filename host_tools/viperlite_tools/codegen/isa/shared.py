@@ -48,6 +48,14 @@ def frame_bytes(words: int) -> int:
     return 16 * math.ceil(4 * words / 16)
 
 
+def end_of_blocks(
+    patches: Expression, blocks: Expression, overlap: Expression, groups: Expression, pixels: int
+) -> Expression:
+    """Where `multiply_band` would find one more."""
+    spacing = op("sub", op("mul", groups, 8 * pixels), overlap)
+    return op("add", patches, op("mul", blocks, spacing))
+
+
 def float_intrinsics(*names: str) -> dict[str, Callable[..., Expression]]:
     def expression(name: str) -> Callable[..., Expression]:
         return lambda *operands: (FLOAT_INSTRUCTIONS[name], *operands)

@@ -50,6 +50,15 @@ class SlidingWindow:
     def fields(self, pixels: range) -> dict[str, int]:
         """The `Sliding` record for some output pixels, apart from `src` and `dst`."""
         rows, columns, pixel = self.rows, self.columns, self.pixel_bytes
+        return self.corners(pixels) | {
+            "x_end": (columns.outputs * columns.stride - columns.before) * pixel,
+            "x_inside": max(columns.length - columns.reach + 1, 0) * pixel,
+            "y_inside": max(rows.length - rows.reach + 1, 0) * columns.length * pixel,
+        }
+
+    def corners(self, pixels: range) -> dict[str, int]:
+        """The same for the `Windows` record."""
+        rows, columns, pixel = self.rows, self.columns, self.pixel_bytes
         row_bytes = columns.length * pixel
         row, column = divmod(pixels.start, columns.outputs)
         return {
@@ -58,7 +67,6 @@ class SlidingWindow:
             "x": (column * columns.stride - columns.before) * pixel,
             "y": (row * rows.stride - rows.before) * row_bytes,
             "x_first": -columns.before * pixel,
-            "x_end": (columns.outputs * columns.stride - columns.before) * pixel,
             "x_step": columns.stride * pixel,
             "y_step": rows.stride * row_bytes,
             "row_bytes": row_bytes,
@@ -67,8 +75,6 @@ class SlidingWindow:
             "tap_row_step": rows.dilation * row_bytes,
             "taps": columns.taps,
             "tap_step": columns.dilation * pixel,
-            "x_inside": max(columns.length - columns.reach + 1, 0) * pixel,
-            "y_inside": max(rows.length - rows.reach + 1, 0) * row_bytes,
         }
 
     def tap_offsets(self) -> np.ndarray:

@@ -8,19 +8,17 @@ import numpy as np
 
 from viperlite.kernels.elements import INT8
 from viperlite_tools.codegen import packing
-from viperlite_tools.codegen.tuning import Costs, Tuning, aligned
+from viperlite_tools.codegen.tuning import Tuning
 from viperlite_tools.graph import Tensor
-from viperlite_tools.graph.windows import Axis
 from viperlite_tools.kinds import weights_of
 from viperlite_tools.lower.shared.windows import SlidingWindow
 from viperlite_tools.lower.weighted import vector_sums
 from viperlite_tools.lower.weighted.integer_filters import IntegerFilters
+from viperlite_tools.lower.weighted.patches import Bands, Lines, quickest
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Program, parts
 
 SCRATCH_BYTES = range(5120, 32768)  # for a band: more is faster, if the arena has it to spare
-MAX_BAND = 64  # pixels: beyond this, widening the weights again costs next to nothing
-LONGEST_IN_STRIPS = 512  # bytes of a filter, which padding must not take beyond a block
 DENSE_DEPTH = 1024  # a longer vector is taken in parts
 
 
@@ -124,53 +122,30 @@ def _tiles(filters: IntegerFilters, groups: int, with_channels: bool) -> list[ra
 def _convolve(
     program: Program, filters: IntegerFilters, window: SlidingWindow, x: Tensor, y: Tensor
 ) -> None:
-    costs = program.costs
-    in_strips = _suits_strips(costs, filters, window)
-    if in_strips:
-        filters = replace(filters, weights=_in_strips(filters.weights, window.rows.taps))
-    stored, channels = filters.packed(program.tuning)
-    count, groups, _ = stored.shape
-    depth, planes = 4 * groups, filters.width
+    costs, tuning, planes = program.costs, program.tuning, filters.width
+    lines, count = Lines.of(window, planes), len(filters.weights)
     allowance = program.scratch_allowance(SCRATCH_BYTES)
-    lanes, block = _tile_for(
-        program.tuning, count, window.pixels * planes, allowance // (2 * depth)
-    )
-    bytewise = window.pixel_bytes % 4 != 0
-    pointwise = not bytewise and all(x == Axis(x.length) for x in (window.rows, window.columns))
+    lanes, block = _tile_for(tuning, count, window.pixels * planes, allowance // (2 * lines.depth))
     code = kernel("conv", lanes=lanes, block=block, wide=filters.wide, kind=filters.kind)
 
-    # Taps that touch are gathered as one.
-    columns = window.columns
-    if columns.dilation == 1:
-        taps, tap_bytes = 1, columns.taps * window.pixel_bytes
-    else:
-        taps, tap_bytes = columns.taps, window.pixel_bytes
+    def tiles_of(lines: Lines) -> list[range]:
+        return list(parts(count, BLOCK_BYTES // (lines.depth + filters.channel_bytes), lanes))
 
-    tiles = list(parts(count, BLOCK_BYTES // (depth + filters.channel_bytes), lanes))
+    plain = Bands(lines, lanes, block, filters.sums_each)
+    bands = quickest(plain, allowance, costs, len(tiles_of(lines)[0]))
+    tiles, weights = tiles_of(bands.lines), bands.lines.ordered(filters.weights)
+    stored, channels = replace(filters, weights=weights).packed(tuning)
     if len(tiles) == 1:
         program.overwrite(y, x, window.lead(gathered=True))
-    # Scratch holds a tile's widened filters, and a patch and sums for each pixel of the band.
-    longest_band = min((allowance - 2 * depth * lanes) // (2 * depth + 4 * lanes), MAX_BAND)
-    first_band = next(parts(window.pixels * planes, longest_band + planes - 1, max(block, planes)))
-    band = -(-len(first_band) // block) * block
-    scratch = {
-        "widened": program.scratch(2 * depth * lanes),
-        "patches": program.scratch(2 * depth * band),
-        "sums": program.scratch(4 * lanes * band * (filters.sums_each // planes)),
-    }
-    gathering = depth * (costs.loose_input if bytewise else costs.input)
-    gathering += window.rows.taps * taps * costs.tap
-    if in_strips:
-        gathering = _strips_cost(costs, depth, window)
+    widened, patches = program.scratch(bands.shared_bytes), program.scratch(bands.patch_bytes)
+    saturated = filters.saturated and _can_fuse(tuning, filters)
     for tile in tiles:
         weights = program.constant(packing.interleave(stored[tile], channels[tile], lanes))
-        padded = -(-len(tile) // lanes) * lanes
-        cost = gathering + padded * depth * (costs.conv + costs.weight / band)
-        cost += len(tile) * costs.conv_output
-        # A step takes whole bands, or whole blocks where one band would take too long.
-        unit = band if band * cost < costs.longest_step else block
-        together = max(unit // planes, 1)
-        cost *= planes
+        cost = bands.cost(costs, len(tile))
+        # A step takes whole bands, or less where one band would take too long.
+        together = bands.pixels
+        if together * cost > costs.longest_step:
+            together = bands.run if bands.joined else bands.together
         for batch in range(window.batches):
             for pixels in program.tuned_slices(window.pixels, cost, together):
                 program.tuned_step(
@@ -181,46 +156,25 @@ def _convolve(
                     + window.output_offset(batch, pixels.start)
                     + tile.start * planes,
                     weights=weights,
-                    band=band,
-                    bytewise=bytewise,
-                    in_strips=in_strips,
-                    pointwise=pointwise,
-                    saturated=filters.saturated,
-                    rectified=filters.rectified,
+                    widened=widened,
+                    sums=widened + bands.filter_bytes,
+                    patches=patches,
+                    saturated=saturated,
+                    rectified=saturated and filters.rectified,
                     filters=len(tile),
-                    groups=groups,
-                    tap_bytes=tap_bytes,
                     padding=(filters.input_zero_point & 0xFF) * 0x01010101,
-                    weight_zero=filters.zero_weights(program.tuning),
-                    **window.fields(pixels) | {"taps": taps},
+                    weight_zero=filters.zero_weights(tuning),
+                    **bands.fields(pixels),
                     **filters.scaling.fields(),
-                    **scratch,
                 )
 
 
-def _in_strips(weights: np.ndarray, rows: int) -> np.ndarray:
-    """In the order of the kernel's `gather_strips`."""
-    count = len(weights)
-    by_rows = weights.reshape(count, rows, -1)
-    padded = np.pad(by_rows, ((0, 0), (0, 0), (0, -by_rows.shape[2] % 4)))
-    return padded.reshape(count, rows, -1, 4).swapaxes(1, 2).reshape(count, -1)
-
-
-def _strips_cost(costs: Costs, depth: int, window: SlidingWindow) -> float:
-    return depth * (costs.input + costs.loose_input) / 2 + depth / 4 / window.rows.taps * costs.tap
-
-
-def _suits_strips(costs: Costs, filters: IntegerFilters, window: SlidingWindow) -> bool:
-    """Whether the quicker gathering repays the products that make each row whole words."""
-    if filters.kind != INT8 or window.pixel_bytes % 4 == 0 or window.columns.dilation > 1:
-        return False
-    if window.rows.taps == 1:  # strips of one word would take longer to start than they save
-        return False
-    (count, depth), rows = filters.weights.shape, window.rows.taps
-    plain, padded = aligned(depth), rows * aligned(depth // rows)
-    strips = _strips_cost(costs, padded, window) + (padded - plain) * count * costs.conv
-    is_short = padded <= LONGEST_IN_STRIPS
-    return is_short and strips < plain * costs.loose_input + rows * costs.tap
+def _can_fuse(tuning: Tuning, filters: IntegerFilters) -> bool:
+    """Whether the sums are small enough, where the inner loop requantises them too."""
+    if tuning.largest_fused_sum is None or filters.kind != INT8:
+        return True
+    largest = max(np.maximum(sign * filters.weights, 0).sum(1).max() for sign in (1, -1))
+    return 255 * largest <= tuning.largest_fused_sum
 
 
 def _tile_for(tuning: Tuning, filters: int, pixels: int, most_vectors: int) -> tuple[int, int]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from viperlite.kernels.elements import INT8
 from viperlite.kernels.requantization import addend_of
-from viperlite.kernels.sliding_depthwise import HEADER_WORDS, place_of, shift_place
+from viperlite.kernels.sliding_depthwise import filter_bytes, place_of, shift_place
+from viperlite_tools.codegen.packing import pair_nine_taps
 from viperlite_tools.codegen.tuning import Tuning, aligned
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.windows import Axis
@@ -67,7 +68,7 @@ class Slide:
 
     @property
     def filter_bytes(self) -> int:
-        return 4 * HEADER_WORDS + aligned(2 * (self.window.taps + 1))
+        return filter_bytes(self.window.taps)
 
     @property
     def after(self) -> int:
@@ -106,6 +107,9 @@ class Slide:
 
     def packed(self, tuning: Tuning) -> np.ndarray:
         """What the kernel's `filters` point at."""
+        if tuning.slides_by_hand and tuning.paired:
+            filters = self.filters
+            return pair_nine_taps(filters.weights, filters.channels(), filters.scaling.zero_point)
         scaling, height, width = (
             self.filters.scaling,
             self.window.rows.taps,
@@ -117,7 +121,7 @@ class Slide:
         places = [place_of(row, tap, height, width) for row, tap in np.ndindex(height, width)]
         halfwords[:, places] = 4 * self.filters.weights
         halfwords[:, shift_place(height, width)] = 1 - scaling.shifts
-        if tuning.slides_by_hand:
+        if tuning.slides_by_hand:  # MAC16's loop has no register for the padding
             halfwords[:, shift_place(height, width)] += self.filters.input_zero_point << 8
         return np.hstack([header, halfwords])
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from viperlite.kernels.float32.ordered import LANES as FLOAT_LANES
-from viperlite_tools.codegen.encoding import Label
+from viperlite_tools.codegen.encoding import Instruction, Label
 from viperlite_tools.codegen.ir import Expression, op
+from viperlite_tools.codegen.isa.shared import end_of_blocks
 from viperlite_tools.codegen.isa.thumb.forms import LR, SP, R
 from viperlite_tools.codegen.isa.thumb.unrolling import Unrolled
 from viperlite_tools.codegen.selection import Backend
@@ -38,19 +39,21 @@ def multiply_band(
     sums: Expression,
     widened: Expression,
     patches: Expression,
-    patches_end: Expression,
+    blocks: Expression,
+    overlap: Expression,
     groups: Expression,
     lanes: int,
     pixels: int,
 ) -> None:
     """Six words are loaded for each eight `smlad`. That takes every register."""
+    patches_end = end_of_blocks(patches, blocks, overlap, groups, pixels)
     if (lanes, pixels) == (1, 2):
         _multiply_two_rows(b, sums, widened, patches, patches_end, groups)
         return
     assert (lanes, pixels) == (LANES, PIXELS)
     totals, inputs, weights, x, w = R[:8], R[8:10], R[10:12], R[12], LR
     spare = weights[0]
-    w_start, w_end, out, x_end, skip = range(0, 20, 4)  # on the stack
+    w_start, w_end, out, x_end, back, skip = range(0, 24, 4)  # on the stack
 
     def pair(b: Backend, is_first: bool = False) -> None:
         b.emit("ldm", x, inputs)
@@ -65,10 +68,12 @@ def multiply_band(
 
     loop = Unrolled(pair, 16)
     end = op("add", widened, op("mul", groups, 8 * LANES))
-    kept = (widened, end, sums, patches_end, loop.skip(b, op("add", op("mul", groups, 2), -1)))
+    skipped = loop.skip(b, op("add", op("mul", groups, 2), -1))
+    kept = (widened, end, sums, patches_end, overlap, skipped)
     with b.by_hand(dict(zip(R, kept, strict=False)) | {x: patches}):
         b.emit("push", R[:6])
         b.emit("mov", w, R[0])
+        b.code.append(Instruction("align", {}))
         block = b.place()
         pair(b, is_first=True)
         b.emit("load32", spare, SP, skip)
@@ -77,9 +82,11 @@ def multiply_band(
         b.emit("cmp", w, spare)
         b.emit("bne", again)
         b.emit("load32", inputs[0], SP, out)
+        b.emit("load32", inputs[1], SP, back)
         b.emit("load32", spare, SP, x_end)
         b.emit("stm", inputs[0], totals)
         b.emit("load32", w, SP, w_start)
+        b.emit("sub", x, x, inputs[1])
         b.emit("store32", inputs[0], SP, out)
         b.emit("cmp", x, spare)
         b.emit("bne", block)

@@ -6,8 +6,10 @@ Here the shift that takes a product's upper half leaves the rounding bit in the 
 from __future__ import annotations
 
 from viperlite.kernels.products import EVEN_BYTES, INPUT_OFFSETS, SIGN_BITS, WEIGHT_OFFSETS
+from viperlite_tools.codegen.encoding import Label
 from viperlite_tools.codegen.ir import Expression, Register, op, signed
-from viperlite_tools.codegen.isa.thumb.forms import LR, SP, R
+from viperlite_tools.codegen.isa.shared import end_of_blocks
+from viperlite_tools.codegen.isa.thumb.forms import LR, PC, SP, R
 from viperlite_tools.codegen.isa.thumb.unrolling import Unrolled
 from viperlite_tools.codegen.selection import Backend
 
@@ -66,7 +68,8 @@ def multiply_band(
     sums: Expression,
     widened: Expression,
     patches: Expression,
-    patches_end: Expression,
+    blocks: Expression,
+    overlap: Expression,
     groups: Expression,
     lanes: int,
     pixels: int,
@@ -74,7 +77,7 @@ def multiply_band(
     """2.6 cycles a multiply-add."""
     assert lanes * pixels == 2
     w, x, totals, single, double = LOW[0], LOW[1], LOW[2:4], LOW[4:6], LOW[6:8]
-    out, w_start, w_end, x_end, _, skip = HIGH
+    out, w_start, w_end, x_end, back, skip = HIGH
 
     def group(b: Backend) -> None:
         b.emit("ldm", x if pixels == 1 else w, single)
@@ -83,22 +86,33 @@ def multiply_band(
             for total, other in zip(totals, double, strict=True):
                 _add_pair(b, total, other, pair)
 
-    loop = Unrolled(group, 16 if pixels == 1 else 8)
-    end = op("add", widened, op("mul", groups, 8 * lanes))
-    start = {skip: loop.skip(b, groups), out: sums, w_start: widened, w_end: end}
-    with b.by_hand(start | {x_end: patches_end, x: patches}):
-        pixel = b.place()
+    def start_sums() -> None:
         b.emit("mov", w, w_start)
         for total in totals:
             b.emit("li", total, 0)
-        again = loop.emit(b, skip)
+
+    loop = Unrolled(group, 16 if pixels == 1 else 8)
+    end = op("add", widened, op("mul", groups, 8 * lanes))
+    start = {skip: loop.skip(b, groups), out: sums, w_start: widened, w_end: end}
+    start[x_end] = end_of_blocks(patches, blocks, overlap, groups, pixels)
+    with b.by_hand(start | {back: op("sub", 0, overlap), x: patches}):
+        more, done = Label(), Label()
+        start_sums()
+        again = loop.emit(b, skip, remember=True)
         b.emit("cmp", w, w_end)
-        b.emit("bne", again)
+        b.emit("bne", more)  # a short branch, so that leaving the loop takes none
         b.emit("mov", w, out)
         b.emit("stm", w, totals)
         b.emit("mov", out, w)
+        if overlap != 0:
+            b.emit("add", x, x, back)
         b.emit("cmp", x, x_end)
-        b.emit("bne", pixel)
+        b.emit("beq", done)
+        start_sums()
+        b.emit("mov", PC, skip)
+        b.place(more)
+        b.emit("jump", again)
+        b.place(done)
 
 
 def multiply_vector(

@@ -13,7 +13,7 @@ from viperlite_tools.codegen.encoding import (
     opposite_branches,
 )
 from viperlite_tools.codegen.ir import Expression, Register, mask_width, op, signed, trailing_zeros
-from viperlite_tools.codegen.isa.thumb import paired_loops
+from viperlite_tools.codegen.isa.thumb import paired_loops, paired_outputs
 from viperlite_tools.codegen.isa.thumb.forms import LR, PC, SP, THUMB_1, THUMB_1_FAR_JUMP, R
 from viperlite_tools.codegen.selection import Backend
 from viperlite_tools.codegen.tuning import Costs, Tuning
@@ -70,11 +70,11 @@ class Thumb(Backend):
 class Thumb1(Thumb):
     instructions = InstructionSet([*THUMB_1, THUMB_1_FAR_JUMP])
     usable = (R[12], *R[:12])
-    inner_loops: ClassVar = paired_loops.LOOPS
+    inner_loops: ClassVar = paired_loops.LOOPS | paired_outputs.LOOPS
     tuning = Tuning(
         tiles=((paired_loops.LANES, 1),),
         costs=Costs.of("thumb1"),
-        slides=False,
+        slides_by_hand=True,
     )
 
     def constant(self, d: Register, value: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -38,8 +39,8 @@ class Thumb2(Thumb):
         **shared.LIMITS,
         "saturate": lambda value, bits: ("ssat", value, bits),
         **shared.TOP_BIT,
-        "word_at": lambda address: ("load32", address),
     }
+    constants: ClassVar = {"LOADS_ANYWHERE": 1}
     tuning = Tuning(
         tiles=((4, 1), (2, 1)),
         costs=Costs.of("thumb2"),
@@ -103,6 +104,10 @@ class Thumb2(Thumb):
             polished.append(each)
         return super().polish(polished)
 
+    def padding(self, address: int, following: Iterable[Instruction]) -> list[Instruction]:
+        """A branch to an instruction that straddles two words takes a cycle more."""
+        return [self.instructions.make("nop")] if address % 4 else []
+
     def frame(self, used: set[Register], slots: int) -> tuple[Code, Code]:
         saved = [each for each in R[4:12] if each in used]
         lower, higher = self._move_stack(slots, pushed=len((*saved, LR)))
@@ -126,7 +131,7 @@ class Thumb2Dsp(Thumb2):
         "widen_input": lambda word, odd: ("odd bytes" if odd else "even bytes", word),
         "widen_weight": lambda word, odd: ("odd bytes" if odd else "even bytes", word),
     }
-    constants: ClassVar = {"UNROLLED": 4, "BRANCHLESS": 1}
+    constants: ClassVar = {**Thumb2.constants, "UNROLLED": 4, "BRANCHLESS": 1}
     inner_loops: ClassVar = dsp_loops.LOOPS
     tuning = replace(
         Thumb2.tuning,

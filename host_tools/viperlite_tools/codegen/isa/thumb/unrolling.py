@@ -23,10 +23,14 @@ class Unrolled:
         unused = op("and", op("sub", 0, count), self.copies - 1)
         return op("mul", unused, b.instructions.size(probe.code))
 
-    def emit(self, b: Backend, skip: Register) -> Label:
-        """Give the label to branch back to."""
-        b.emit("add", PC, PC, skip)
-        b.emit("nop")  # pc reads two instructions ahead
+    def emit(self, b: Backend, skip: Register, remember: bool = False) -> Label:
+        """Give the label to branch back to. `skip` may `remember` the address that it led to."""
+        if remember:  # pc reads two instructions ahead
+            b.emit("add", skip, skip, PC)
+            b.emit("mov", PC, skip)
+        else:
+            b.emit("add", PC, PC, skip)
+            b.emit("nop")
         start = b.place()
         for _ in range(self.copies):
             self.step(b)

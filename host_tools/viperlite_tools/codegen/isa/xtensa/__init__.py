@@ -20,7 +20,7 @@ from viperlite_tools.codegen.encoding import (
 )
 from viperlite_tools.codegen.ir import Expression, Register, mask_width, signed, trailing_zeros
 from viperlite_tools.codegen.isa import shared
-from viperlite_tools.codegen.isa.xtensa import fpu_loops, mac16_loops
+from viperlite_tools.codegen.isa.xtensa import fpu_loops, mac16_bands, mac16_loops
 from viperlite_tools.codegen.isa.xtensa.forms import BASE, LOOP_MAC16_AND_FPU, A
 from viperlite_tools.codegen.isa.xtensa.hardware_loops import with_hardware_loops
 from viperlite_tools.codegen.scheduling import Timing, load, store
@@ -148,7 +148,8 @@ class XtensaMac16(Xtensa):
         "widen_input": mac16_loops.widen_input,
         "widen_weight": mac16_loops.widen_weight,
     }
-    inner_loops: ClassVar = mac16_loops.LOOPS | fpu_loops.LOOPS
+    constants: ClassVar = {**Xtensa.constants, "FUSED": 1}
+    inner_loops: ClassVar = mac16_bands.LOOPS | mac16_loops.LOOPS | fpu_loops.LOOPS
     tuning = replace(
         Xtensa.tuning,
         tiles=((1, 1),),
@@ -157,6 +158,7 @@ class XtensaMac16(Xtensa):
         widens_small_layers=False,
         halfword_taps=True,
         slides_by_hand=True,
+        largest_fused_sum=mac16_bands.LARGEST_FUSED_SUM,
         has_fpu=True,
         costs=Costs.of("xtensa-mac16"),
     )

@@ -1,4 +1,4 @@
-"""The inner loops for the ESP32 and the S3, whose MAC16 multiplies, adds and loads in one go.
+"""Dense and depthwise loops for the ESP32 and the S3, whose MAC16 multiplies and loads at once.
 
 An input is widened to an unsigned halfword. A weight goes to the upper byte of one, which gives
 it its sign for nothing; the 40-bit accumulator has room for the factor of 256. `ldinc` advances
@@ -13,14 +13,12 @@ from __future__ import annotations
 
 from viperlite.kernels.products import EVEN_BYTES
 from viperlite.kernels.sliding_depthwise import HEADER_WORDS, shift_place
-from viperlite_tools.codegen.encoding import Label
 from viperlite_tools.codegen.ir import Expression, Register, op, signed
 from viperlite_tools.codegen.isa.xtensa.forms import A
 from viperlite_tools.codegen.isa.xtensa.hardware_loops import align, repeated
 from viperlite_tools.codegen.selection import Backend
 
 _ODD_BYTES = signed(EVEN_BYTES << 8)
-_UNROLLED_PIXELS = 4
 
 Column = tuple[Register, ...]
 
@@ -31,63 +29,6 @@ def widen_input(word: Expression, odd: int) -> Expression:
 
 def widen_weight(word: Expression, odd: int) -> Expression:
     return op("and", op("shl", word, 8 - 8 * odd), _ODD_BYTES)
-
-
-def multiply_band(
-    b: Backend,
-    sums: Expression,
-    widened: Expression,
-    patches: Expression,
-    patches_end: Expression,
-    groups: Expression,
-    lanes: int,
-    pixels: int,
-) -> None:
-    """Five cycles for four multiply-adds. The inputs go through m0 and m1, the weights m2 and m3.
-
-    The first four weights stay in ordinary registers. With those, a pixel begins while the sum of
-    the one before is on its way.
-    """
-    assert (lanes, pixels) == (1, 1)
-    out, w_start, x, x_end, others, first, second, w, total, spare = A[6:]
-
-    def first_group() -> None:
-        b.emit("mul.da.ll", first, 0)
-        b.emit("mula.da.hh.ldinc", x, first, 0, 0)
-        b.emit("mula.da.ll.ldinc", w, second, 2, 1)
-        b.emit("mula.da.hh.ldinc", x, second, 1, 1)
-
-    start = {out: op("add", sums, -4), w_start: op("add", widened, 4), x: op("add", patches, -4)}
-    with b.by_hand(start | {x_end: op("add", patches_end, 12), others: op("add", groups, -1)}):
-        b.emit("addi", w, w_start, -4)
-        b.emit("ldinc", x, 0)
-        b.emit("load32", first, w, 0)
-        b.emit("ldinc", x, 1)
-        b.emit("load32", second, w, 4)
-        b.emit("mov", w, w_start)
-        b.emit("ssai", 8)
-        first_group()
-        align(b)
-        again, done = b.place(), Label()
-        for pixel in range(_UNROLLED_PIXELS):
-            if pixel:  # each is whole words long, so this pads only where stores are fenced
-                align(b)
-            with repeated(b, others):
-                b.emit("mula.dd.ll.ldinc", w, 3, 0, 2)
-                b.emit("mula.dd.hh.ldinc", x, 0, 0, 2)
-                b.emit("ldinc", w, 2)
-                b.emit("mula.dd.ll", 1, 3)
-                b.emit("mula.dd.hh.ldinc", x, 1, 1, 3)
-            b.emit("mov", w, w_start)
-            b.emit("addi", out, out, 4)
-            b.emit("acclo", total)
-            b.emit("acchi", spare)
-            first_group()
-            b.emit("src", total, spare, total)
-            b.emit("store32", total, out, 0)
-            is_last = pixel == _UNROLLED_PIXELS - 1
-            b.emit("bne" if is_last else "beq", x, x_end, again if is_last else done)
-        b.place(done)
 
 
 def multiply_vector(
@@ -307,6 +248,5 @@ def slide_nine_taps(
 
 
 LOOPS = {
-    f.__name__: f
-    for f in (slide_nine_taps, multiply_band, multiply_vector, multiply_taps, multiply_nine_taps)
+    f.__name__: f for f in (slide_nine_taps, multiply_vector, multiply_taps, multiply_nine_taps)
 }
