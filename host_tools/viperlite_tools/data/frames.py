@@ -10,7 +10,7 @@ from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Tensor
 from viperlite_tools.model import Model
 from viperlite_tools.model.camera import GAIN_BITS, Boxes, Camera
-from viperlite_tools.model.pictures import Picture, picture_of
+from viperlite_tools.model.pictures import Picture, fit_of, picture_of
 
 
 def photograph(path: Path, image: Image, model: Model) -> np.ndarray:
@@ -21,7 +21,7 @@ def photograph(path: Path, image: Image, model: Model) -> np.ndarray:
     camera, _, down, across = _geometry(model)
     frame = np.zeros((camera.height, camera.width, len(camera.whites)), np.uint8)
     part = frame if image.size == (camera.width, camera.height) else frame[down.span, across.span]
-    fit = model.front_end.fit if model.front_end else "crop"
+    fit = fit_of(model, is_frame=True)
     part[...] = images.fitted(path, image, Tensor("frame", part.shape, "uint8"), True, fit)
     if camera.pixel_bytes == 2:  # RGB565 keeps the top 5, 6 and 5 bits
         return frame >> np.array([3, 2, 3])
@@ -65,5 +65,5 @@ def shrink(channels: np.ndarray, model: Model) -> np.ndarray:
 def _geometry(model: Model) -> tuple[Camera, Picture, Boxes, Boxes]:
     camera, picture = model.options.camera, picture_of(model.inputs[0])
     assert camera and picture
-    fit = model.front_end.fit if model.front_end else "crop"
+    fit = fit_of(model, is_frame=True)
     return camera, picture, *camera.boxes(picture.height, picture.width, fit)

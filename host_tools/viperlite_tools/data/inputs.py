@@ -25,7 +25,7 @@ from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.layout import are_axes_first, lengths_of
 from viperlite_tools.model.options import UNSTATED
 from viperlite_tools.model.outputs import has_classes, is_vector
-from viperlite_tools.model.pictures import pixel_range
+from viperlite_tools.model.pictures import fit_of, pixel_range
 from viperlite_tools.model.values import is_quantized
 
 InputSource = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
@@ -203,7 +203,7 @@ class Inputs:
         if self._recordings:
             raise DataError(f"{path} is an image, and the model takes a recording")
         # Blending would mix up bytes that are signed.
-        pixels = images.fitted(path, image, tensor, not raw)
+        pixels = images.fitted(path, image, tensor, not raw, fit_of(self.model, is_frame=False))
         is_flat_colour = is_vector(tensor) and tensor.size == 3 * image.width * image.height
         if is_flat_colour and are_axes_first(tensor, 3, self.model.options.layout):
             pixels = pixels.reshape(-1, 3).T

@@ -23,6 +23,8 @@ def checked(model: Model) -> Model:
         if not is_plain(model):
             raise UsageError(f"{model.name} has a front end of its own: leave out --autoencoder")
         reconstruction(model)
+    if options.fit and (model.front_end or not picture_of(model.inputs[0])):
+        raise UsageError(f"{model.name} is no plain model of pictures: leave out --fit")
     if options.mean or options.std:
         _check_normalisation(model)
         picture = picture_of(model.inputs[0])

@@ -15,6 +15,7 @@ from viperlite_tools.model.pictures import (
     LEAST_SIDE,
     OBJECT_THRESHOLD,
     Picture,
+    fit_of,
     is_fomo,
     known_pixel_range,
     picture_of,
@@ -65,7 +66,8 @@ def picture_extensions(model: Model, stored: Tensor) -> list[Extension]:
         real = scaling.of_each_channel(real)
     own = Camera(picture.width, picture.height, "gray" if picture.channels == 1 else "rgb888")
     checks = [Extension("whole_pixels")] if takes_whole_pixels(model) else []
-    feeder = _feeder(model.options.camera or own, picture, "crop", quantize(real, stored))
+    fit = fit_of(model, is_frame=True)
+    feeder = _feeder(model.options.camera or own, picture, fit, quantize(real, stored))
     return [feeder, *(objects or [Extension("scores")]), *checks]
 
 

@@ -181,6 +181,13 @@ class Options:
         _numbers,
     )
     std: tuple[float, ...] | None = option(Topic.TRAINING, "S[,S...]", "see --mean", _deviations)
+    fit: str | None = option(
+        Topic.TRAINING,
+        "{crop,stretch,pad}",
+        "how a picture of another shape was fitted to the input (default: files are stretched, "
+        "and a camera's frames cropped)",
+        _one_of("crop", "stretch", "pad"),
+    )
     layout: str | None = option(
         Topic.TRAINING,
         "{samples,axes}",

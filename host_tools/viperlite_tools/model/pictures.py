@@ -42,6 +42,13 @@ def picture_of(tensor: Tensor) -> Picture | None:
     return None
 
 
+def fit_of(model: Model, is_frame: bool) -> str:
+    """How a camera's frame, or else a picture in a file, gets the shape of the input."""
+    if model.front_end:
+        return model.front_end.fit
+    return model.options.fit or ("crop" if is_frame else "stretch")
+
+
 def known_pixel_range(model: Model) -> tuple[float, float] | None:
     """The real values of black and white: as given, or as the input's quantisation shows them."""
     options = model.options
