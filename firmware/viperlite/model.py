@@ -53,6 +53,7 @@ class Model:
     # and settings that a program may change.
     stride: int
     threshold: float
+    _detector: Any  # the extension that keeps that
 
     def __init__(self, name: str, file: File, description: dict[str, Any]) -> None:
         """Empty, until loading.py has filled it."""

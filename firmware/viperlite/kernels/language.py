@@ -19,6 +19,7 @@ UNROLLED: int = 1  # the values that a short loop takes at once, to fill the chi
 BRANCHLESS: int = 0  # 1 where it is quicker to requantise a sum than to test whether to
 LOADS_ANYWHERE: int = 0  # 1 where a word may be loaded from any address
 FUSED: int = 0  # 1 where the back end has `multiply_and_finish`
+HAS_FPU: int = 0  # a lowering may give it, for inline functions that would all have to pass it on
 ENDED = -1  # what a kernel returns to end the run early
 
 
