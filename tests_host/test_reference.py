@@ -16,7 +16,8 @@ from tests_host.helpers import (
 )
 from tests_host.helpers import signal_layers as signals
 from tests_host.helpers.audio import hard_signals, write_manifest
-from tests_host.helpers.graphs import chain, constant, operator, single, tensor
+from tests_host.helpers.detectors import random_post_process
+from tests_host.helpers.graphs import chain, constant, operator, random_inputs, single, tensor
 from tests_host.helpers.layers import activation, extreme_inputs, side_by_side
 from tests_host.helpers.networks import accumulator
 from tests_host.helpers.random_graphs import random_graph
@@ -92,10 +93,22 @@ def many(make, rng):
     return side_by_side(make(rng) for _ in range(60))
 
 
+def post_processes(rng):
+    """Fewer than of the others, since each takes eleven of TFLM's buffers."""
+    return side_by_side(random_post_process(rng) for _ in range(30))
+
+
+def test_post_process():
+    rng = np.random.default_rng(0)
+    graph = post_processes(rng)
+    assert_agree(graph, [random_inputs(rng, graph) for _ in range(4)])
+
+
 def test_each_operator_has_a_reference_that_these_tests_reach():
     graphs = [many(make, np.random.default_rng(0)) for make in MAKERS]
     graphs += [case()[0] for case in SIGNALS]
     graphs += [side_by_side(others(np.random.default_rng(0)))]
+    graphs += [post_processes(np.random.default_rng(0))]
     graphs += [stateful.strided_stream(np.random.default_rng(0))]
     graphs += [assorted.graph_of(np.random.default_rng(0), assorted.CASES, each=20)]
     reached = {op.kind for graph in graphs for op in graph.operators}

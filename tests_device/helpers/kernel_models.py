@@ -21,7 +21,8 @@ from tests_host.helpers import (
 )
 from tests_host.helpers.audio import hard_signals, write_manifest
 from tests_host.helpers.audio_blocks import CASES
-from tests_host.helpers.graphs import constant, operator, tensor
+from tests_host.helpers.detectors import planted, random_post_process
+from tests_host.helpers.graphs import constant, operator, random_inputs, tensor
 from tests_host.helpers.impulses import Dsp, Export, dense_network, image_export
 from tests_host.helpers.layers import activation, extreme_inputs, side_by_side, weighted
 from tests_host.helpers.networks import echo
@@ -246,8 +247,25 @@ def image_block(rng, folder):
     return api.open_model(export.write(folder)), rng.integers(0, 256, (2, 2, 3, 3), np.uint8)
 
 
+def boxes(rng, _):
+    graph = side_by_side([random_post_process(rng, rows=12) for _ in range(3)])
+    return graph, {f"input_{n}": x for n, x in enumerate(random_inputs(rng, graph))}
+
+
+def detector(family, shape, **options):
+    def make(rng, _):
+        graph = api.open_model(planted([rng.random(shape)], (8, 8)), detector=family, **options)
+        return graph, np.full((1, 8, 8, 1), -128, np.int8)
+
+    return make
+
+
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
-MODELS += [assorted_operators, unrolled_cells, in_vectors]
+MODELS += [assorted_operators, unrolled_cells, in_vectors, boxes]
+MODELS += [
+    detector("fomo", (1, 4, 4, 3)),
+    detector("yolov2", (1, 2, 2, 7), anchors="1,2", threshold=0.1),
+]
 MODELS += [
     image_block,
     blocks_on_one_axis,

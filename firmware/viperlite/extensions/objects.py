@@ -1,93 +1,81 @@
-"""`m.detections` for FOMO. The host reads its grids with the same function."""
+"""`m.detections` and `m.threshold`. The host reads the decoder's list with the same function."""
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from viperlite.kernels.detection.threshold import pack_threshold
 
 if TYPE_CHECKING:
     from viperlite.model import Model
 
-    Found = tuple[str, int, int, int, int, float]
+    Found = tuple[Any, int, int, int, int, float]
 
 
-def find_objects(
-    scores: Sequence[float],
-    grid: Sequence[int],
-    image: Sequence[int],
-    labels: Sequence[str],
-    threshold: float,
+def read_objects(
+    listed: bytes | memoryview, view: Sequence[Sequence[float]], labels: Sequence[Any]
 ) -> list[Found]:
-    """(label, x, y, width, height, score) in pixels, the best first.
+    """(label, x, y, width, height, score), the best first.
 
-    `grid` and `image` are the shapes of the output and the input. A cell's first class is the
-    background. Cells become objects as in Edge Impulse's SDK, so that counts and boxes agree.
+    For x and for y, `view` has where the model's input starts in the picture, its length there,
+    and the picture's own. A box with no pixel in the picture is left out.
     """
-    _, rows, columns, classes = grid
-    across, down = image[2] // columns, image[1] // rows
     found = []
-    for kind, label in enumerate(labels or range(1, classes), 1):
-        boxes: list[_Box] = []
-        for cell in range(rows * columns):
-            score = scores[cell * classes + kind]
-            if score >= threshold:
-                _place(_Box(cell % columns, cell // columns, score), boxes)
-        # Boxes may have grown until they touch. Of those, the first is reported as it stands.
-        kept: list[_Box] = []
-        for box in boxes:
-            if _place(box, kept):
-                size = box.width * across, box.height * down
-                found.append((label, box.x * across, box.y * down, size[0], size[1], box.score))
-    return sorted(found, key=lambda each: (-each[5], each))
+    for at in range(0, len(listed), 24):
+        left, top, right, bottom, label, score = struct.unpack_from("<6f", listed, at)
+        if not score:
+            break
+        x, y = _pixel(left, *view[0]), _pixel(top, *view[1])
+        width, height = _pixel(right, *view[0]) - x, _pixel(bottom, *view[1]) - y
+        if width > 0 and height > 0:
+            found.append((labels[int(label)], x, y, width, height, score))
+    return found
 
 
-class _Box:
-    """In cells."""
-
-    def __init__(self, x: int, y: int, score: float) -> None:
-        self.x, self.y, self.score = x, y, score
-        self.width = self.height = 1
-
-    def touches(self, other: _Box) -> bool:
-        return (
-            -other.width <= other.x - self.x <= self.width
-            and -other.height <= other.y - self.y <= self.height
-        )
-
-    def absorb(self, other: _Box) -> None:
-        """It grows to the right and down, but only moves to the left and up."""
-        self.x, self.y = min(self.x, other.x), min(self.y, other.y)
-        self.width = max(self.width, other.x + other.width - self.x)
-        self.height = max(self.height, other.y + other.height - self.y)
-        self.score = max(self.score, other.score)
+def _pixel(fraction: float, start: float, length: float, end: float) -> int:
+    # A little over a half, so that float32 and double round a half alike.
+    return int(min(end, max(0, start + length * min(1, max(0, fraction)))) + 0.501)
 
 
-def _place(box: _Box, boxes: list[_Box]) -> bool:
-    """Merge it into the first that it touches, or else add it. True if it was added."""
-    for other in boxes:
-        if other.touches(box):
-            other.absorb(box)
-            return False
-    boxes.append(box)
-    return True
+def _threshold(model: Model) -> float:
+    return model._detector.threshold
+
+
+def _set_threshold(model: Model, threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise ValueError("a threshold is from 0 to 1, not %r" % threshold)
+    detector = model._detector
+    detector.threshold, detector.packed = threshold, pack_threshold(threshold)
+    detector.reset()
 
 
 class Extension:
     def __init__(self, model: Model, settings: dict[str, Any]) -> None:
         self._model = model
-        model.threshold = settings["threshold"]  # a program may set another
+        self._listed: memoryview = settings["listed"].view
+        self._state: memoryview = settings["limits"].view
+        self._view: list[list[float]] = settings["view"]
+        self._numbers = range(*settings["numbers"])
+        self.threshold: float = settings["threshold"]
+        self.packed = b""
+        model._detector = self
         model.classify = self._classify
+        # Not in the class from the start: a property slows every assignment to a model.
+        kind: Any = type(model)
+        kind.threshold = property(_threshold, _set_threshold)
 
     def reset(self) -> None:
-        pass
+        """The state has the table's threshold again, and a program's own outlasts that."""
+        self._state[: len(self.packed)] = self.packed
 
     @property
     def detections(self) -> list[Found]:
         model = self._model
         if not model.ready:
             return []
-        grid, image = model._outputs[0], model._inputs[0]
-        return find_objects(grid.read(), grid.shape, image.shape, model.labels, model.threshold)
+        return read_objects(self._listed, self._view, model.labels or self._numbers)
 
     @property
     def label(self) -> str | None:
@@ -102,5 +90,5 @@ class Extension:
         return (found[0][0], found[0][5]) if found else (None, None)
 
     def _classify(self, *inputs: Any) -> tuple[Any, Any]:
-        self._model.predict(*inputs)
+        self._model._run_on(inputs)
         return self._best()

@@ -113,7 +113,7 @@ class Inspection:
 
 def inspect(model: ModelSource, board: FilePath | None = None, **options: Any) -> Inspection:
     """Layers, memory and fit on one kind of board; or on all, with the sizes for a Pico."""
-    graph = open_model(model, **options)
+    graph = open_model(model, **options).with_decoder()
     heap, cores = graph.options.heap, graph.options.cores
     names = [board or "pico"] if board or heap else boards.names()
     descriptions = [boards.load(name, heap, graph.options.flash_size) for name in names]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from viperlite_tools import custom_ops
+from viperlite_tools.api.detectors import as_detector
 from viperlite_tools.compiler.reading import read_model
 from viperlite_tools.data.label_files import read_labels
 from viperlite_tools.data.labels import check_labels
@@ -17,7 +18,6 @@ from viperlite_tools.front_ends.pictures import check_camera
 from viperlite_tools.front_ends.windows import with_window
 from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
-from viperlite_tools.model.pictures import object_threshold
 
 FilePath = str | os.PathLike[str]
 ModelSource = FilePath | Graph
@@ -49,19 +49,15 @@ def open_model(model: ModelSource, **options: Any) -> Model:
         given.add("stride")
     if "stride" in given and settings.stride is not None:
         opened = Model.of(with_stride(opened, settings.stride))
-    opened = checked(opened)
+    labels_source = opened.name
+    if "labels" in given and settings.labels is not None:
+        labels, labels_source = settings.labels, "the list"
+        if isinstance(labels, Path):
+            labels, labels_source = read_labels(labels), str(labels)
+        opened = replace(opened, labels=labels)
+    opened = checked(as_detector(opened, labels_source))
     if "camera" in given:
         check_camera(opened)
-    if "labels" in given and settings.labels is not None:
-        opened = replace(opened, labels=_labels(opened, settings.labels))
+    if "labels" in given and not opened.decoder:
+        check_labels(opened, opened.labels, labels_source)
     return opened
-
-
-def _labels(graph: Graph, labels: Path | tuple[str, ...]) -> tuple[str, ...]:
-    is_file = isinstance(labels, Path)
-    names = read_labels(labels) if is_file else labels
-    is_grid = object_threshold(graph) is not None
-    if is_grid and len(names) + 1 == graph.outputs[0].shape[-1]:
-        return names
-    check_labels(graph, names, str(labels) if is_file else "the list")
-    return names[1:] if is_grid else names  # FOMO's first class is the background

@@ -122,6 +122,8 @@ def quantize(
     expected = simulate(network, held)
     content = with_metadata(write_tflite(quantized), (), graph.options)
     written = _as_written(content, quantized)
+    if graph.decoder:  # refuse a file that has lost its scores
+        open_model(replace(written, options=graph.options))
     after = inspect(written, board)
     reference, found = run_exactly(written, held, progress)
     path.write_bytes(content)

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from viperlite.extensions.objects import find_objects
+from viperlite.extensions.objects import read_objects
+from viperlite.kernels.detection.threshold import pack_threshold
 from viperlite_tools.api.models import ModelSource, open_model
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler import compile_graph
@@ -20,7 +21,7 @@ from viperlite_tools.data.rows import Row, raw_advice
 from viperlite_tools.device import Board
 from viperlite_tools.device.progress import Progress, silent
 from viperlite_tools.errors import DataError, UsageError
-from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.fixed_point import dequantize
 from viperlite_tools.kinds.variables import Variables
 from viperlite_tools.model import Model
@@ -30,8 +31,9 @@ from viperlite_tools.model.anomaly import (
     has_anomaly_score,
     reconstruction,
 )
-from viperlite_tools.model.pictures import object_threshold
+from viperlite_tools.model.pictures import may_be_a_detector
 from viperlite_tools.model.state import sequence_state
+from viperlite_tools.model.views import view_of
 
 
 class Session:
@@ -57,7 +59,7 @@ class Session:
         self.remote = self._stack.enter_context(
             board.run(self.compiled, progress=progress, stream=stream)
         )
-        self._is_classifier = is_classifier(self.graph)
+        self._is_classifier = is_classifier(self.graph) and not self.graph.decoder
         self._rows_run = 0  # since the initial state
         self._variables = Variables(self.graph).contents()
         self._sequence_state = sequence_state(self.graph)
@@ -149,7 +151,23 @@ class Session:
             result = replace(result, features=found.ravel())
         if has_anomaly_score(self.graph):
             result = _with_anomaly(self.graph, result, real, row, raw)
+        if self.graph.decoder:
+            objects = self._objects(self.graph.decoder, row) if ready else []
+            result = replace(result, objects=objects, is_raw=raw)
+        elif not raw and result.anomaly is None and may_be_a_detector(self.graph):
+            result = replace(result, is_summarised=True)
         return _interpreted(self.graph, result, real, row.time, self._rows_run)
+
+    def set_threshold(self, threshold: float) -> None:
+        """A detector's, until the next reset. Any other model has none."""
+        if decoder := self.graph.decoder:
+            self.remote.write(self.compiled.places[decoder.inputs[-1]], pack_threshold(threshold))
+
+    def _objects(self, decoder: Operator, row: Row) -> list[DetectedObject]:
+        listed = self.remote.read(self.compiled.places[decoder.output])
+        labels = self.graph.labels or list(map(str, decoder.options["decoding"].numbers))
+        found = read_objects(listed, view_of(self.graph, row.size), labels)
+        return [DetectedObject(*each) for each in found]
 
     def _forget_sequence(self) -> None:
         for tensor in self._sequence_state:
@@ -215,11 +233,6 @@ def _interpreted(
     graph: Graph, result: Result, real: list[np.ndarray], time: float | None, rows: int
 ) -> Result:
     """The result with what the model's front end reads in the real values of its outputs."""
-    if (threshold := object_threshold(graph)) is not None:
-        scores, grid, image = real[0].ravel().tolist(), real[0].shape, graph.inputs[0].shape
-        found = find_objects(scores, grid, image, graph.labels, threshold)
-        objects = [DetectedObject(str(each[0]), *each[1:]) for each in found]
-        result = replace(result, objects=objects)
     if not (front_end := graph.front_end):
         return result
     outputs = dict(zip(graph.outputs, real, strict=True))

@@ -4,11 +4,12 @@ An ONNX model's results are also held to ONNX Runtime.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from viperlite.kernels.detection.threshold import pack_threshold
 from viperlite_tools.api.golden import Golden, check_not_foreign, read_golden, write_golden
 from viperlite_tools.api.models import FilePath, ModelSource, open_model
 from viperlite_tools.api.session import Session, as_inputs, decode
@@ -19,10 +20,12 @@ from viperlite_tools.errors import DataError, ModelError
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.channels import completed, describe_dropped
 from viperlite_tools.model import Model
+from viperlite_tools.model.pictures import object_threshold
 from viperlite_tools.oracle import Expected, Oracle, onnx_runtime
 from viperlite_tools.oracle.comparison import Mismatch, compare
 from viperlite_tools.oracle.interpreter import own_reference
 from viperlite_tools.oracle.onnx_runtime import OnnxRuntime
+from viperlite_tools.oracle.reference import detection
 
 Actual = dict[Tensor, np.ndarray]
 
@@ -103,7 +106,15 @@ def verify(
         with Oracle(graph) as oracle:
             report = Verification(oracle.name)
             original = onnx_runtime.for_the_import_of(graph)
-            _check(session, report, chosen, total, lambda r, a: oracle.run(r.arrays, a), original)
+            _check(
+                session,
+                report,
+                chosen,
+                total,
+                lambda r, a: oracle.run(r.arrays, a),
+                original,
+                inputs is None,
+            )
             return report
     golden = read_golden(Path(against), graph)
     if inputs is not None and _bytes(as_inputs(graph, inputs, raw)) != _bytes(golden.rows):
@@ -165,18 +176,22 @@ def _check(
     total: int | None,
     expect: Callable[[Row, Actual], Expected],
     original: OnnxRuntime | None = None,
+    is_noise: bool = False,
 ) -> None:
     graph, report.simulated = session.graph, session.compiled.target.is_simulated
     report.dropped = session.compiled.dropped_channels()
     compared: set[Tensor] = set()
     session.reset()
     for row in session.track("verifying", rows, total):
+        # Noise holds no objects, so the first row gives a decoder every box to choose from.
+        threshold = 0 if is_noise and not report.rows else object_threshold(graph) or 0
+        session.set_threshold(threshold)
         ready, actual = trace_row(session.remote, session.encode(row))
-        expected = expect(row, actual)
+        expected = _with_objects(graph, expect(row, actual), actual, threshold)
         report.rows += 1
         report.saturated += row.saturated
         compared |= actual.keys() & expected.tensors.keys()
-        report.difference = compare(graph, expected, actual)
+        report.difference = compare(graph.with_decoder(), expected, actual)
         if report.difference:
             report.problem = f"{row.source}: {report.difference}"
         elif ready != expected.ready:
@@ -194,13 +209,25 @@ def _check(
     if graph.original and not original and not report.import_unchecked:
         report.import_unchecked = "verify the file alone, with no golden file or front end"
     report.original = original.summary() if original and report.rows else []
-    for op in graph.operators:
+    for op in graph.with_decoder().operators:
         outputs = [tensor for tensor in op.outputs if tensor.dtype != "resource"]
         unseen = [tensor for tensor in outputs if tensor not in compared]
         if any(session.compiled.place(tensor) or tensor in graph.outputs for tensor in unseen):
             report.unchecked.append(op)
         elif outputs:
             (report.fused if unseen == outputs else report.checked).append(op)
+
+
+def _with_objects(model: Model, expected: Expected, actual: Actual, threshold: float) -> Expected:
+    """What a decoder should make of the board's own outputs, which are checked before it."""
+    if not (op := model.decoder) or op.output not in actual:
+        return expected
+    inputs = [
+        *(actual[x] for x in op.inputs[:-1]),
+        np.frombuffer(pack_threshold(threshold), "<f4"),
+    ]
+    objects = detection.decode(op, inputs, actual[op.output]).astype(np.float32)
+    return replace(expected, tensors=expected.tensors | {op.output: objects})
 
 
 def trace_row(

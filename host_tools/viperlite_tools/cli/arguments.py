@@ -72,8 +72,8 @@ def _options(*topics: Topic) -> Callable[[Parser], None]:
 
 _kernels = _options(Topic.KERNELS)
 _planning = _options(Topic.PLANNING)
-_training = _options(Topic.TRAINING)
-_feeding = _options(Topic.TRAINING, Topic.FEEDING)
+_training = _options(Topic.TRAINING, Topic.DETECTOR)
+_feeding = _options(Topic.TRAINING, Topic.FEEDING, Topic.DETECTOR)
 _time = _options(Topic.TIME)
 
 

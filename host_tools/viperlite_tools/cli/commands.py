@@ -30,7 +30,7 @@ from viperlite_tools.front_ends.pictures import takes_frames
 from viperlite_tools.importers import BUILT_IN_MODEL
 from viperlite_tools.model import Model
 from viperlite_tools.model.anomaly import has_anomaly_score
-from viperlite_tools.model.options import SPELLINGS, Options
+from viperlite_tools.model.options import DETECTORS, OF_DETECTORS, SPELLINGS, Options
 from viperlite_tools.model.pictures import object_threshold
 from viperlite_tools.model.values import Limits
 
@@ -162,17 +162,25 @@ def _printed(
         args.bars.close()
         args.bars.enabled = False  # the rows show the progress
     rows = saturated = shown = 0
+    is_summarised = False
     try:
         for result in results:
             yield result  # first, so that a row that has been shown has also been saved
             rows += 1
             saturated += result.saturated
+            is_summarised = result.is_summarised
             # Of a wake word's many rows, only those at which it fires are news.
             if is_printing and (result.detections != [] or args.dump or args.features):
                 print(*dump_lines(result), result, sep="\n")
                 shown += 1
         if is_printing and rows and not shown:
             print("no detections")
+        if is_printing and is_summarised:
+            print(
+                "note: -o FILE saves every value. If this is a detector, give --detector "
+                f"{'|'.join(DETECTORS)} for its boxes",
+                file=sys.stderr,
+            )
     finally:
         args.bars.close()
         _warn_of_saturation(graph, saturated)
@@ -282,7 +290,8 @@ def _options(args: Namespace) -> dict[str, Any]:
 
 def _model(args: Namespace) -> Model:
     options = _options(args)
-    graph = api.open_model(args.model, labels=options.pop("labels"), ops=options.pop("ops"))
+    first = {name: options.pop(name, None) for name in ("labels", "ops", *OF_DETECTORS)}
+    graph = api.open_model(args.model, **first)
     sources = getattr(args, "inputs", None)
     implied = implied_front_end(graph)
     if implied and not args.front_end and sources and api.Inputs(graph, sources).has_sound:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from viperlite_tools import catalogue
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.compiler.bundling import bundle
@@ -15,7 +17,7 @@ from viperlite_tools.plan.memory import Memory
 
 def compile_graph(graph: Graph, target: Target, memory: Memory | None = None) -> CompiledModel:
     """With no `memory`, only the model's own `max_arena` limits the plan."""
-    model = Model.of(graph)
+    model = Model.of(graph).with_decoder()
 
     # Every layer has a lowering, and keeps that lowering's rules.
     catalogue.check(model)
@@ -31,4 +33,4 @@ def compile_graph(graph: Graph, target: Target, memory: Memory | None = None) ->
     # One table holds the schedules for one core and for two, each replayed to show it safe.
     compiled = bundle(builds)
     check_arena(compiled)
-    return compiled
+    return replace(compiled, graph=Model.of(graph))

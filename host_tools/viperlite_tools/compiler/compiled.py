@@ -37,7 +37,7 @@ class CompiledModel(Demand):
     runtime_files: list[str]  # of `code`; the rest is in the table
     inputs: list[PlacedTensor]
     outputs: list[PlacedTensor]
-    layers: list[CompiledLayer] = field(repr=False)  # one for each of the graph's operators
+    layers: list[CompiledLayer] = field(repr=False)  # the graph's operators, then its decoder
     stages: list[Stage] = field(repr=False)
     stops: list[Stop] = field(repr=False)
     places: dict[Tensor, Place] = field(repr=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from PIL.Image import Image
 
 from viperlite_tools.data import arrays, folders, frames, images, sound
 from viperlite_tools.data.column_names import column_order
@@ -194,8 +195,11 @@ class Inputs:
     def _image_row(self, path: Path) -> Row:
         if len(self.model.inputs) != 1:
             raise DataError(f"{path} is one image, and the model has {len(self._sizes)} inputs")
-        tensor, raw = self.model.inputs[0], self.options.raw
         image = images.read_image(path, self.options.white_level)
+        return replace(self._fitted_row(path, image), size=image.size)
+
+    def _fitted_row(self, path: Path, image: Image) -> Row:
+        tensor, raw = self.model.inputs[0], self.options.raw
         if self.model.options.camera:
             return self._frame_row(str(path), frames.photograph(path, image, self.model))
         if self._front_end and self._is_image:

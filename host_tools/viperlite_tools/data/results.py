@@ -31,7 +31,7 @@ class LayerValues:
 
 
 class DetectedObject(NamedTuple):
-    """In pixels of the model's input, from its top left."""
+    """In pixels of the picture or the frame that was given, from its top left."""
 
     label: str
     x: int
@@ -61,8 +61,11 @@ class Result:
     # The rest is for models with a front end.
     time: float | None = None  # the start of a recording's window, in seconds
     features: np.ndarray | None = None  # where they were asked for
-    objects: Sequence[DetectedObject] | None = None  # for FOMO
+    objects: Sequence[DetectedObject] | None = None  # for a detector
     detections: Sequence[float] | None = None  # for a wake word: when it fired, if in this row
+    # These change only what is printed.
+    is_raw: bool = False  # a detector's outputs as well as its objects
+    is_summarised: bool = False  # each output's shape and range in the place of its values
 
     @property
     def output(self) -> np.ndarray:
@@ -77,7 +80,9 @@ class Result:
             parts.append(f"anomaly {self.anomaly:{'.3f' if abs(self.anomaly) >= 0.1 else '.3g'}}")
         if self.objects is not None:
             parts.append("; ".join(map(str, self.objects)) or "nothing found")
-        elif not self.detections:
+        if self.is_summarised:
+            parts += [f"{list(x.shape)} from {x.min():.4g} to {x.max():.4g}" for x in outputs]
+        elif not self.detections and (self.objects is None or self.is_raw):
             parts += [f"[{_numbers(output)}]" for output in outputs]
         line = f"{self.source}: {'  '.join(parts)}"
         return line if self.features is None else f"{line}\n  features: {_numbers(self.features)}"

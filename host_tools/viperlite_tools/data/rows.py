@@ -35,6 +35,7 @@ class Row:
     wrong_scale: str | None = None  # why the model's answer to it would mean nothing
     lost: int | None = None  # if all its values are within a step of 0: those that rounding ruins
     given: np.ndarray | None = None  # for an autoencoder: the values, unless they were raw
+    size: tuple[int, int] | None = None  # the width and height of the picture that it was
 
 
 class RowMaker:

@@ -1,4 +1,4 @@
-"""Gives a model that takes pictures its `feed(frame)`, and a bare FOMO network its detections."""
+"""Gives a model that takes pictures its `feed(frame)`, and a detector its `detections`."""
 
 import base64
 import math
@@ -6,22 +6,21 @@ import math
 import numpy as np
 
 from viperlite_tools.errors import UsageError
-from viperlite_tools.graph import Extension, Graph, Routine, Tensor
+from viperlite_tools.graph import Extension, Graph, Operator, Routine, Tensor
 from viperlite_tools.graph.fixed_point import quantize
 from viperlite_tools.model import Model
 from viperlite_tools.model.camera import Camera
 from viperlite_tools.model.normalisation import normalisation
 from viperlite_tools.model.pictures import (
     LEAST_SIDE,
-    OBJECT_THRESHOLD,
     Picture,
     fit_of,
-    is_fomo,
     known_pixel_range,
     picture_of,
     pixel_range,
     takes_whole_pixels,
 )
+from viperlite_tools.model.views import view_of
 
 _PIXELS_IN_A_CALL = 100_000  # read from the frame: about 20 ms on a Pico
 _WRITING_PIXELS = 10  # as many as could be read in the time that one takes to write
@@ -51,15 +50,14 @@ def takes_frames(model: Model) -> bool:
 
 def picture_extensions(model: Model, stored: Tensor) -> list[Extension]:
     """`stored` is the input as the arena holds it. An export has extensions for its own size."""
-    objects = [Extension("objects", {"threshold": OBJECT_THRESHOLD})] if is_fomo(model) else []
+    objects = [_objects(model, model.decoder)] if model.decoder else []
     if not (picture := _picture(model)) or not takes_frames(model):
         return objects
     if model.front_end:
         pixels = np.arange(256, dtype=np.uint8)
         fit = model.front_end.fit
-        return (
-            [_feeder(model.options.camera, picture, fit, pixels)] if model.options.camera else []
-        )
+        camera = model.options.camera
+        return [*objects, _feeder(camera, picture, fit, pixels)] if camera else objects
     black, white = pixel_range(model)
     real = black + np.arange(256) / 255 * (white - black)
     if scaling := normalisation(model, model.inputs[0]):
@@ -69,6 +67,18 @@ def picture_extensions(model: Model, stored: Tensor) -> list[Extension]:
     fit = fit_of(model, is_frame=True)
     feeder = _feeder(model.options.camera or own, picture, fit, quantize(real, stored))
     return [feeder, *(objects or [Extension("scores")]), *checks]
+
+
+def _objects(model: Model, decoder: Operator) -> Extension:
+    decoding = decoder.options["decoding"]
+    settings = {
+        "listed": decoder.output,
+        "limits": decoder.inputs[-1],
+        "threshold": decoding.threshold,
+        "view": view_of(model),
+        "numbers": [decoding.numbers.start, decoding.numbers.stop],
+    }
+    return Extension("objects", settings)
 
 
 def _means(model: Model) -> int:

@@ -188,6 +188,21 @@ class Original:
         return self.tensors.issuperset([*graph.inputs, *written])
 
 
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """What a detector's own tools wrote into its file."""
+
+    family: str | None = None
+    labels: tuple[str, ...] = ()
+    pixel_range: tuple[float, float] | None = None
+    boxes: str | None = None  # their units
+    # MediaPipe's, for SSD. The anchors and the factors go x, y, width, height.
+    anchors: np.ndarray | None = None
+    factors: tuple[float, ...] = ()
+    is_exponential: bool = True
+    logits: bool = False
+
+
 @dataclass(eq=False)
 class Graph:
     name: str
@@ -203,6 +218,7 @@ class Graph:
     original: Original | None = field(default=None, repr=False)
     front_end: FrontEnd | None = field(default=None, repr=False)
     extensions: tuple[Extension, ...] = ()
+    stated: Stated = field(default=Stated(), repr=False)
 
     @property
     def kept_tensors(self) -> list[Tensor]:

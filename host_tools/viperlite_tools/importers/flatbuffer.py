@@ -13,7 +13,7 @@ from viperlite_tools import tflite_schema as schema
 from viperlite_tools.errors import Malformed, ModelError, UsageError
 from viperlite_tools.graph import Graph, Operator, Tensor, limits
 from viperlite_tools.graph.shapes import OPAQUE_TYPES, check_shape
-from viperlite_tools.importers import checks
+from viperlite_tools.importers import checks, metadata
 from viperlite_tools.importers.source import ModelFile
 from viperlite_tools.model import Model
 from viperlite_tools.model.options import UNSTATED, Options
@@ -94,6 +94,7 @@ class _File:
         _check_steps_are_fixed(graph, tables[0])
         graph.flatbuffer = self.content if self.suits_tflm and not self.is_planned() else None
         graph.labels = tuple(map(str, self.metadata(schema.LABELS) or ()))
+        graph.stated = metadata.of_tflite(self.content, self.entry("TFLITE_METADATA"))
         is_from_pytorch = any(x.name.startswith(_PYTORCH_INPUT) for x in graph.inputs)
         training = self.metadata(schema.TRAINING)
         if not training:
@@ -105,10 +106,13 @@ class _File:
             raise Malformed(f"in its metadata, {error}") from None
         return Model.of(graph, Options(**stored))
 
-    def metadata(self, name: str) -> Any:
+    def entry(self, name: str) -> bytes | None:
         entries = map(self.model.Metadata, range(self.model.MetadataLength()))
         found = [self.buffer(x.Buffer()) for x in entries if x.Name() == name.encode()]
-        return json.loads(bytes(found[0])) if found else None
+        return bytes(found[0]) if found else None
+
+    def metadata(self, name: str) -> Any:
+        return None if (entry := self.entry(name)) is None else json.loads(entry)
 
     def is_planned(self) -> bool:
         """Whether the file places its own tensors. TFLM then cannot keep them all for `verify`."""

@@ -6,7 +6,15 @@ Other packages ask about traits and roles. None keeps a list of operators of its
 import numpy as np
 
 from viperlite_tools.graph import Operator, Tensor
-from viperlite_tools.kinds import elementwise, movement, program, reductions, tflm_custom, weighted
+from viperlite_tools.kinds import (
+    detection,
+    elementwise,
+    movement,
+    program,
+    reductions,
+    tflm_custom,
+    weighted,
+)
 from viperlite_tools.kinds.record import Kind, Scale, Shape, Trait
 
 __all__ = [
@@ -28,7 +36,7 @@ __all__ = [
     "weights_of",
 ]
 
-_FAMILIES = (elementwise, movement, weighted, reductions, program, tflm_custom)
+_FAMILIES = (elementwise, movement, weighted, reductions, program, tflm_custom, detection)
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family.KINDS}
 UNKNOWN = Kind("unknown")
 

@@ -18,5 +18,4 @@ KINDS = [
     Kind("SignalRfft", is_custom=True),
     Kind("SignalStacker", is_custom=True),
     Kind("SignalWindow", is_custom=True),
-    Kind("TFLite_Detection_PostProcess", is_custom=True),
 ]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
-from viperlite_tools.graph import Graph
+from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.model.options import Options
 
 
@@ -13,6 +13,12 @@ class Model(Graph):
     """What `api.open_model` gives. Passes, plans and lowerings take a plain Graph."""
 
     options: Options = field(default_factory=Options)
+    # A detector's. It runs after the file's layers, and leaves the file's outputs as they are.
+    decoder: Operator | None = field(default=None, repr=False)
+
+    def with_decoder(self) -> Model:
+        """With all the layers that a board runs."""
+        return replace(self, operators=[*self.operators, self.decoder]) if self.decoder else self
 
     @classmethod
     def of(cls, graph: Graph, options: Options | None = None) -> Model:

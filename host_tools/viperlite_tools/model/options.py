@@ -16,11 +16,15 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from viperlite_tools.errors import UsageError
 from viperlite_tools.model.camera import Camera
 
 # TensorFlow's models go sample by sample. One from ONNX or PyTorch could go either way.
 UNSTATED = "unstated"
+DETECTORS = "yolov2", "yolov5", "yolov8", "ssd", "blazeface", "fomo"
 
 
 class Topic(enum.Enum):
@@ -29,6 +33,7 @@ class Topic(enum.Enum):
     MODEL = "the model"
     TRAINING = "what training did to the input"
     FEEDING = "from a sensor or camera to the model"
+    DETECTOR = "from a detector's outputs to boxes"
     PLANNING = "memory and cores"
     KERNELS = "kernels"
     BOARD = "a board that is not attached"
@@ -137,6 +142,18 @@ def _sound_rate(given: int | str) -> int:
     return int(given)
 
 
+def _fraction(given: float | str) -> float:
+    if not re.fullmatch(r"[\d.]+(e-\d+)?", str(given)) or not 0 <= _numbers(given)[0] <= 1:
+        raise ValueError("a number from 0 to 1")
+    return float(given)
+
+
+def _anchors(given: str | os.PathLike[str] | ArrayLike) -> Path | tuple[float, ...]:
+    if isinstance(given, str) and re.fullmatch(r"[-\d.e\s,/\[\]()]*,[-\d.e\s,/\[\]()]*", given):
+        return _numbers(re.findall(r"[-\d.e/]+", given))
+    return Path(given) if isinstance(given, str | os.PathLike) else _numbers(np.ravel(given))
+
+
 @dataclass(frozen=True)
 class Options:
     labels: Path | tuple[str, ...] | None = option(
@@ -206,6 +223,33 @@ class Options:
         "the output is the input rebuilt, and their mean squared difference is the anomaly score",
         bool,
     )
+    detector: str | None = option(
+        Topic.DETECTOR,
+        "FAMILY",
+        f"{', '.join(DETECTORS)} (default: as the file says)",
+        _one_of(*DETECTORS),
+    )
+    anchors: Path | tuple[float, ...] | None = option(
+        Topic.DETECTOR,
+        "FILE|N,N,...",
+        "yolov2's widths and heights in cells, or a centre and a size for each of ssd's boxes",
+        _anchors,
+    )
+    threshold: float | None = option(
+        Topic.DETECTOR, "SCORE", "that an object needs (default: the family's)", _fraction
+    )
+    overlap: float | None = option(
+        Topic.DETECTOR,
+        "IOU",
+        "a box is dropped if it overlaps a better one by more (default: the family's)",
+        _fraction,
+    )
+    boxes: str | None = option(
+        Topic.DETECTOR,
+        "{pixels,fractions}",
+        "the units of finished boxes, where the file does not show them",
+        _one_of("pixels", "fractions"),
+    )
     keep_state: bool = option(
         Topic.FEEDING, None, "carry a whole-sequence LSTM's state from row to row", bool, False
     )
@@ -254,11 +298,13 @@ class Options:
 
     def of_training(self) -> dict[str, Any]:
         """Those that a written model keeps, since they are true of it wherever it runs."""
-        names = (name for name, each in SPELLINGS.items() if each.topic is Topic.TRAINING)
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        topics = Topic.TRAINING, Topic.DETECTOR
+        values = ((x, getattr(self, x)) for x, each in SPELLINGS.items() if each.topic in topics)
+        return {name: x for name, x in values if x is not None and not isinstance(x, Path)}
 
 
 SPELLINGS: dict[str, Spelling] = {each.name: each.metadata["spelling"] for each in fields(Options)}
+OF_DETECTORS = [name for name, each in SPELLINGS.items() if each.topic is Topic.DETECTOR]
 
 
 def flag(name: str) -> str:

@@ -26,6 +26,16 @@ def _keeps_meaning(op: Operator) -> bool:
     return passes_values and not has(op, Trait.POSITION) and computed == [data_of(op)]
 
 
+def last_layers(graph: Graph, *outputs: Tensor) -> list[Operator]:
+    """Those that lead to the outputs from the last that have weights, or a user's kernel."""
+    needed, layers = set(outputs), []
+    for op in reversed(graph.operators):
+        if needed.intersection(op.outputs) and not has(op, Trait.WEIGHTED) and not op.lowering:
+            needed.update(op.inputs)
+            layers.append(op)
+    return layers[::-1]
+
+
 def is_vector(tensor: Tensor) -> bool:
     return tensor.size == max(tensor.shape, default=1)
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.layout import lengths_of
-from viperlite_tools.model.outputs import source_of
+from viperlite_tools.model.outputs import is_vector, last_layers, source_of
 from viperlite_tools.model.values import core_input, is_quantized, real_range
 
 LEAST_SIDE = 8  # less than this is a few axes of a sensor
-OBJECT_THRESHOLD = 0.5  # Edge Impulse's default
 
 _USUAL_RANGES = ((0.0, 255.0), (0.0, 1.0), (-1.0, 1.0))
+_MOST_PRINTED = 1000
 _SLACK = 0.15  # of a range's width
 _IMAGENET = "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225"
 _IMAGENET_RANGE = (-2.118, 2.64)
@@ -114,19 +115,45 @@ def takes_whole_pixels(model: Model) -> bool:
     )
 
 
+def grid_of(graph: Graph, tensor: Tensor, picture: Picture) -> np.ndarray | None:
+    """Its places by row, column and channel, if it is a grid of cells over the picture."""
+    if len(tensor.shape) != 4 or tensor.shape[0] != 1:
+        return None
+    last = np.arange(tensor.size).reshape(tensor.shape[1:])
+    first = last.transpose(1, 2, 0)
+
+    def skew(grid: np.ndarray) -> float:
+        return abs(math.log(grid.shape[0] * picture.width / (grid.shape[1] * picture.height)))
+
+    # Cells are about square. If they are so either way, convolutions give their channels last.
+    turns = sum(has(op, Trait.PERMUTES_AXES) for op in last_layers(graph, tensor))
+    return min((first, last) if turns % 2 else (last, first), key=skew)
+
+
 def is_fomo(graph: Graph) -> bool:
     """Whether a bare network takes a picture, and gives a softmax for each cell of a grid."""
-    if graph.front_end:
+    if graph.front_end or len(graph.inputs) != 1 or len(graph.outputs) != 1:
         return False
-    match [tensor.shape for tensor in (*graph.inputs, *graph.outputs)]:
-        case [(1, height, width, 1 | 3), (1, rows, columns, classes)] if len(graph.inputs) == 1:
-            is_grid = 1 < rows < height and not height % rows and not width % columns
-            return is_grid and classes > 1 and source_of(graph, graph.outputs[0]).name == "SOFTMAX"
-    return False
+    picture, [output] = (
+        len(graph.inputs[0].shape) == 4 and picture_of(graph.inputs[0]),
+        graph.outputs,
+    )
+    if not picture or (grid := grid_of(graph, output, picture)) is None:
+        return False
+    rows, columns, classes = grid.shape
+    is_grid = 1 < rows < picture.height and not picture.height % rows + picture.width % columns
+    return is_grid and classes > 1 and source_of(graph, output).name == "SOFTMAX"
 
 
-def object_threshold(graph: Graph) -> float | None:
-    """The score that a cell of FOMO's grid needs. None for any other model."""
-    if graph.front_end:
-        return graph.front_end.object_threshold
-    return OBJECT_THRESHOLD if is_fomo(graph) else None
+def may_be_a_detector(model: Model) -> bool:
+    """Whether it takes a picture, and gives tables of more numbers than anyone would read."""
+    picture = (
+        len(model.inputs) == 1 and len(model.inputs[0].shape) > 2 and picture_of(model.inputs[0])
+    )
+    numbers = sum(y.size for y in model.outputs if not is_vector(y))
+    return bool(picture) and min(picture[:2]) >= LEAST_SIDE and numbers > _MOST_PRINTED
+
+
+def object_threshold(model: Model) -> float | None:
+    """The score that a detector's objects need. None for any other model."""
+    return model.decoder.options["decoding"].threshold if model.decoder else None

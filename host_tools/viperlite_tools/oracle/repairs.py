@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.fixed_point import real_values
 from viperlite_tools.kinds import Trait, bias_of, kind_of
+from viperlite_tools.kinds.detection import POST_PROCESS
 
 _MOST_JOINED = 10  # the inputs that TFLM takes in a CONCATENATION
 
@@ -22,7 +24,31 @@ def repair(op: Operator) -> list[Operator]:
         return _pad_first(op)
     if op.kind == "CONCATENATION" and len(op.inputs) > _MOST_JOINED:
         return _join_in_parts(op)
+    if kind_of(op) is POST_PROCESS:
+        return _dequantize_first(op)
     return [op]
+
+
+def without_leftovers(op: Operator, arrays: dict[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:
+    """Its outputs. After the last of a list of boxes, TFLM may leave what the arena held."""
+    results = {y: arrays[y] for y in op.outputs if y in arrays}
+    if kind_of(op) is POST_PROCESS:
+        *lists, count = op.outputs
+        for y in lists:
+            results[y] = results[y].copy()
+            results[y].reshape(lists[1].size, -1)[int(results[count].item()) :] = 0
+    return results
+
+
+def _dequantize_first(op: Operator) -> list[Operator]:
+    """TFLM takes only floats here, where LiteRT also takes the integers."""
+    real = {
+        x: Tensor(x.name, x.shape, "float32", data=None if x.data is None else real_values(x))
+        for x in op.inputs
+        if x.dtype != "float32"
+    }
+    before = [Operator("DEQUANTIZE", [x], [y]) for x, y in real.items() if x.data is None]
+    return [*before, replace(op, inputs=[real.get(x, x) for x in op.inputs])] if real else [op]
 
 
 def _as_int64(op: Operator, bias: Tensor | None) -> Operator:

@@ -10,7 +10,7 @@ from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.shapes import OPAQUE_TYPES
 from viperlite_tools.kinds import Trait, kind_of
 from viperlite_tools.oracle.process import Worker
-from viperlite_tools.oracle.repairs import repair
+from viperlite_tools.oracle.repairs import repair, without_leftovers
 from viperlite_tools.tflite_writer import number_tensors, write_tflite
 
 _ENDED_EARLY = 15  # kTfLiteAbort
@@ -80,7 +80,7 @@ class Stretch:
         arrays = dict(zip(self._wanted, map(_array, self._wanted, contents), strict=True))
         results = {}
         for op in self._operators:
-            results |= {tensor: arrays[tensor] for tensor in op.outputs if tensor in arrays}
+            results |= without_leftovers(op, arrays)
             if op in self._markers and arrays[self._markers[op]][0] != self._runs:
                 break
         return status == 0, results

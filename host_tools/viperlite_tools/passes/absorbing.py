@@ -11,6 +11,26 @@ from viperlite_tools.kinds import Trait, has, operand
 _LOWEST = {"int8": -128, "float32": np.finfo(np.float32).min}
 
 
+def absorb_dequantizing(graph: Graph) -> Graph:
+    """Let a decoder read a detector's integers, of which it converts only a few."""
+    wiring, operators, bypassed = Wiring.of(graph), [], set()
+
+    def stored(x: Tensor) -> Tensor:
+        op = wiring.writer(x)
+        if not op or not has(op, Trait.CONVERSION) or not _is_float_and_integer(x, op.inputs[0]):
+            return x
+        if x not in graph.outputs and wiring.only_reader(x):
+            bypassed.add(op)
+        return op.inputs[0]
+
+    for op in graph.operators:
+        reads_integers = has(op, Trait.DEQUANTIZES)
+        operators.append(
+            replace(op, inputs=list(map(stored, op.inputs))) if reads_integers else op
+        )
+    return replace(graph, operators=[op for op in operators if op not in bypassed])
+
+
 def unwrap_floats(graph: Graph) -> Graph:
     """Let the integer tensors inside float conversions be the model's inputs and outputs.
 

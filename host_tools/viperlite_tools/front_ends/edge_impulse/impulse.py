@@ -69,15 +69,15 @@ def impulse_graph(impulse: Impulse) -> Graph:
         network_features = layers.joined(impulse.network_blocks)
         layers.operators += _conversion(network_features, core.inputs)
 
-    front_end, results, after = dict(sampling.front_end), Extension("scores"), []
+    front_end, results, after = dict(sampling.front_end), [Extension("scores")], []
     if impulse.anomaly:
         after = _anomaly_layers(impulse.anomaly, layers.joined(impulse.anomaly_blocks))
         front_end["anomaly"] = after[-1].output
-        results = Extension("scores", {"anomaly": after[-1].output})
+        results = [Extension("scores", {"anomaly": after[-1].output})]
     if impulse.object_threshold is not None:
         _check_grid(impulse, network)
         front_end["object_threshold"] = impulse.object_threshold
-        results = Extension("objects", {"threshold": impulse.object_threshold})
+        results = []  # they come with the decoder
     elif impulse.network and network.outputs[0].size != len(impulse.labels):
         raise Malformed(f"it has {len(impulse.labels)} labels for the output {network.outputs[0]}")
 
@@ -86,7 +86,7 @@ def impulse_graph(impulse: Impulse) -> Graph:
         sampling.samples,
         layers.operators,
         after,
-        extensions=[sampling.feeder, results],
+        extensions=[sampling.feeder, *results],
         features=features,
         **front_end,
     )

@@ -16,6 +16,7 @@ from onnx import external_data_helper
 from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits
 from viperlite_tools.graph.shapes import check_shape
+from viperlite_tools.importers import metadata
 from viperlite_tools.importers.onnx.doubles import DoubleCheck
 from viperlite_tools.importers.onnx.layers import NARROWED, Layers, Unsupported, numbered
 from viperlite_tools.importers.onnx.leaves import isolation_score
@@ -84,6 +85,7 @@ def read_graph(source: ModelFile) -> Graph:
         [replace(op, index=index) for index, op in enumerate(operators)],
         labels=classes,
         normality=output_tensors.index(normality) if normality in output_tensors else None,
+        stated=metadata.of_onnx({each.key: each.value for each in model.metadata_props}),
         original=Original(
             model.SerializeToString(),
             frozenset([*inputs, *computed, *outputs.values()]),

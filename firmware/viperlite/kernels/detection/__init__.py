@@ -1,0 +1,1 @@
+"""The decoder of detectors: `scan` or `cells` lists candidates, and `suppress` chooses."""

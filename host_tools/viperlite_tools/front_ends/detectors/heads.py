@@ -1,0 +1,116 @@
+"""What a detector's last layers show of the meaning of its outputs.
+
+A file does not say whether its boxes are in pixels, or its scores run to 100. But the layers
+after the last weights only do a family's own arithmetic. Given zeros, they put each box on its
+anchor and give each class a score of a half, in the file's own units.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from viperlite_tools.errors import UsageError
+from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.graph.detection import Columns
+from viperlite_tools.graph.fixed_point import dequantize
+from viperlite_tools.kinds import Trait, has
+from viperlite_tools.model import Model
+from viperlite_tools.model.outputs import last_layers
+from viperlite_tools.model.pictures import Picture
+from viperlite_tools.model.values import core_output, is_quantized, real_range
+
+Trial = Callable[[Graph, list[np.ndarray]], dict[Tensor, np.ndarray]]
+"""Runs a graph on this computer, and gives what each layer wrote."""
+
+_MOST_FRACTION = 8  # of the picture, that a box can reach
+
+
+@dataclass(frozen=True)
+class Head:
+    model: Model
+    family: str
+    picture: Picture
+    trial: Trial
+
+    def passes(self, table: Columns, traits: Trait) -> bool:
+        """Whether one of its last layers has any of the traits."""
+        return any(has(op, traits) for op in last_layers(self.model, table.tensor))
+
+    @functools.cached_property
+    def _blanks(self) -> dict[Tensor, np.ndarray]:
+        outputs = self.model.outputs
+        layers = last_layers(self.model, *outputs)
+        written = {y for op in layers for y in op.outputs}
+        read = dict.fromkeys([*(x for op in layers for x in op.inputs), *outputs])
+        inputs = [x for x in read if x not in written and x.data is None]
+        zeros = [np.full(x.shape, x.zero_point, x.dtype) for x in inputs]
+        values = dict(zip(inputs, zeros, strict=True))
+        values |= self.trial(Graph(self.model.name, inputs, outputs, layers), zeros)
+        return {y: dequantize(values[y] if y.data is None else y.data, y).ravel() for y in outputs}
+
+    def blank(self, table: Columns) -> np.ndarray:
+        """Its real values when the last layers with weights give zeros."""
+        return self._blanks[table.tensor][table.places]
+
+    def box_factors(self, boxes: Columns) -> tuple[float, ...]:
+        """From the file's units to fractions of the picture."""
+        units = self.model.options.boxes or self._units(boxes)
+        if not units:
+            raise UsageError(
+                f"{self.model.name} does not show whether its boxes are in pixels or in fractions "
+                f"of the picture. If it does give {self.family}'s finished boxes, give --boxes "
+                "pixels or --boxes fractions"
+            )
+        size = (self.picture.width, self.picture.height) if units == "pixels" else (1, 1)
+        return (1 / size[0], 1 / size[1]) * 2
+
+    def _units(self, boxes: Columns) -> str | None:
+        """The last anchor is near the far edge. Failing that, a quantised range reaches it."""
+        farthest = self.blank(boxes[:2]).max()
+        if 1 / 4 < farthest < 2:
+            return "fractions"
+        if farthest > max(2, min(self.picture[:2]) / 4):
+            return "pixels"
+        if self.model.stated.boxes:
+            return self.model.stated.boxes
+        core = core_output(self.model, boxes.tensor)
+        low, high = real_range(core)
+        if not is_quantized(core) or low < -high / 3:  # as logits do
+            return None
+        if high < min(_MOST_FRACTION, min(self.picture[:2]) / 2):
+            return "fractions"
+        return "pixels" if high >= min(self.picture[:2]) / 2 else None
+
+    def anchors(self, columns: int, meaning: str) -> np.ndarray:
+        """The user's."""
+        given = self.model.options.anchors
+        assert not isinstance(given, Path)
+        if not given or len(given) % columns:
+            found = f"--anchors has {len(given)} numbers" if given else "its file has none"
+            raise UsageError(
+                f"{self.model.name} needs the anchors that it was trained with, and {found}. "
+                f"Give --anchors, with {meaning}"
+            )
+        return np.reshape(given, (-1, columns))
+
+    def mismatch(self, expected: str) -> UsageError:
+        outputs = ", ".join(map(str, self.model.outputs))
+        return UsageError(
+            f"{self.model.name} gives {outputs}, and {self.family} gives {expected}. Check "
+            "--detector: docs/detectors.md has each family's outputs"
+        )
+
+
+def tables_of(tensor: Tensor) -> list[Columns]:
+    """The ways to read it as a table: by rows, and by columns. None if it has more axes."""
+    shape = tensor.shape[1:] if len(tensor.shape) > 2 and tensor.shape[0] == 1 else tensor.shape
+    shape = shape if len(shape) == 2 else [length for length in shape if length > 1]
+    if len(shape) not in (1, 2):
+        return []
+    table = Columns.of(tensor, shape[0])
+    return [table, table.transposed]

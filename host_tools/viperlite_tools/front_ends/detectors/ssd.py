@@ -1,0 +1,185 @@
+"""SSD and BlazeFace: boxes in one tensor and scores in another, with a row for each anchor."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from viperlite_tools.errors import UsageError
+from viperlite_tools.front_ends.detectors.heads import Head, tables_of
+from viperlite_tools.graph import Graph, Operator
+from viperlite_tools.graph.detection import (
+    Coding,
+    Columns,
+    Decoding,
+    Part,
+    Rivals,
+    Scoring,
+    post_process_options,
+)
+from viperlite_tools.kinds import Trait, has, kind_of
+from viperlite_tools.kinds.detection import POST_PROCESS
+from viperlite_tools.model.values import core_output, real_range
+
+Pairs = list[tuple[Columns, Columns]]  # of boxes and their scores
+
+_VARIANCES = 0.1, 0.1, 0.2, 0.2
+_Y_FIRST = [1, 0, 3, 2]
+# MediaPipe's anchors: each layer's stride, and how many it has in a cell.
+_BLAZE_LAYERS = ((8, 2), (16, 6)), ((16, 2), (32, 6)), ((4, 1),)
+
+
+def post_process_of(graph: Graph) -> Operator | None:
+    found = [op for op in graph.operators if kind_of(op) is POST_PROCESS and not op.lowering]
+    return found[0] if len(found) == 1 else None
+
+
+def _listed(head: Head, op: Operator) -> Decoding:
+    """The file's own operator has chosen the boxes, which leaves only the threshold."""
+    options = post_process_options(op)
+    rows, own = options["max_detections"], options["nms_score_threshold"]
+    boxes, labels, scores = (Columns.of(y, rows) for y in op.outputs[:3])
+    return Decoding(
+        [Part(labels, boxes[_Y_FIRST], scores)],
+        options["num_classes"],
+        own if own > 0.05 else 0.5,  # most exports let everything through, for their evaluation
+        scoring=Scoring.LISTED,
+        rivals=Rivals.NONE,
+        most=rows,
+    )
+
+
+def single_shot(head: Head) -> Decoding:
+    model = head.model
+    if op := post_process_of(model):
+        return _listed(head, op)
+    pairs = _pairs(head, "boxes of 4 values", lambda boxes, _: boxes.count == 4)
+    stated = model.stated if model.stated.anchors is not None else None
+    scores = pairs[0][1]
+    logits = stated.logits if stated else _are_logits(head, scores)
+    is_named_without = len(model.labels) == scores.count - 1
+    background = scores.count > 1 and (head.passes(scores, Trait.SOFTMAX) or is_named_without)
+    pairs = [(boxes, classes[int(background) :]) for boxes, classes in pairs]
+    classes = pairs[0][1].count
+    decoding = Decoding(
+        [],
+        classes,
+        threshold=0.5,
+        overlap=0.45,
+        rivals=Rivals.EVERY_CLASS if classes > 1 and len(pairs) == 1 else Rivals.SAME_CLASS,
+        logits=logits,
+        background=background,
+    )
+
+    blank = np.vstack([head.blank(boxes) for boxes, _ in pairs])
+    are_corners = bool((blank[:, 2:] > blank[:, :2]).all())
+    if stated:
+        assert stated.anchors is not None
+        anchors = stated.anchors[:, _Y_FIRST] if model.options.anchors is None else _anchors(head)
+        coding = Coding.OFFSETS if stated.is_exponential else Coding.SHIFTS
+        parts = _parts(head, pairs, anchors, is_y_first=True)
+        return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
+    if are_corners or model.options.boxes:
+        parts = _parts(head, pairs, None, _is_y_first(blank))
+        return replace(decoding, parts=parts, factors=head.box_factors(pairs[0][0]))
+    anchors = _anchors(head)
+    parts = _parts(head, pairs, anchors, _is_y_first(anchors))
+    return replace(decoding, parts=parts, coding=Coding.OFFSETS, factors=_VARIANCES)
+
+
+def blazeface(head: Head) -> Decoding:
+    """A box's keypoints follow it, and are left in the output."""
+    pairs = _pairs(head, "boxes", lambda boxes, scores: boxes.count >= 4 and scores.count == 1)
+    height, width = head.picture[:2]
+    rows = sum(boxes.rows for boxes, _ in pairs)
+    usual = [x for layers in _BLAZE_LAYERS if len(x := _centres(height, width, layers)) == rows]
+    anchors = usual[0] if usual and head.model.options.anchors is None else _anchors(head)
+    return Decoding(
+        _parts(head, [(boxes[:4], scores) for boxes, scores in pairs], anchors, False),
+        class_count=1,
+        threshold=0.5,
+        overlap=0.3,
+        coding=Coding.SHIFTS,
+        factors=(1 / width, 1 / height) * 2,
+        logits=not head.passes(pairs[0][1], Trait.GATE),
+    )
+
+
+def _centres(height: int, width: int, layers: tuple[tuple[int, int], ...]) -> np.ndarray:
+    grids = [(math.ceil(height / step), math.ceil(width / step), count) for step, count in layers]
+    return np.array(
+        [
+            ((x + 0.5) / columns, (y + 0.5) / rows, 1, 1)
+            for rows, columns, count in grids
+            for y, x, _ in np.ndindex(rows, columns, count)
+        ]
+    )
+
+
+def _pairs(head: Head, expected: str, suits: Callable[[Columns, Columns], bool]) -> Pairs:
+    """A pair for each number of rows, the most first. Other outputs, as of landmarks, are left."""
+    both = [tables for output in head.model.outputs if (tables := tables_of(output))]
+    for tables in sorted(zip(*both, strict=True), key=lambda x: -sum(each.rows for each in x)):
+        chosen = []
+        for rows in sorted({table.rows for table in tables}, reverse=True):
+            alike = (table for table in tables if table.rows == rows)
+            pairs = [pair for pair in itertools.permutations(alike, 2) if suits(*pair)]
+            sure = [(a, b) for a, b in pairs if head.passes(b, Trait.PROBABILITY)]
+            chosen.append(sure or pairs)
+        is_clear = all(len(pairs) == 1 for pairs in chosen)
+        if is_clear and len({pairs[0][1].count for pairs in chosen}) == 1:
+            return [pairs[0] for pairs in chosen]
+    raise head.mismatch(f"{expected} in one tensor and their scores in another")
+
+
+def _are_logits(head: Head, scores: Columns) -> bool:
+    low, high = real_range(core_output(head.model, scores.tensor))
+    if head.passes(scores, Trait.PROBABILITY) or -0.1 < low < high < 1.1:
+        return False
+    if not any(has(op, Trait.WEIGHTED) for op in head.model.operators):
+        return False
+    if scores.count > 1:
+        raise UsageError(
+            f"{head.model.name} gives logits, and does not show whether they are for a softmax or "
+            "a sigmoid. End the network with the one that it was trained with"
+        )
+    return True
+
+
+def _anchors(head: Head) -> np.ndarray:
+    """In fractions of the picture."""
+    meaning = "a row of centre and size for each, or if it gives finished corners, --boxes"
+    anchors = head.anchors(4, meaning)
+    if len(anchors) > 32 and (anchors[:, 2:] > anchors[:, :2]).all():
+        raise UsageError("--anchors holds corners: give each anchor's centre and size")
+    if anchors[:, :2].max() > 2:
+        size = head.picture.width, head.picture.height
+        return anchors / ((size[::-1] if _is_y_first(anchors) else size) * 2)
+    return anchors
+
+
+def _is_y_first(anchors: np.ndarray) -> bool:
+    """As TensorFlow has it. Anchors go along the rows of a grid, so x changes far more often."""
+    if not np.ptp(anchors):
+        return False
+    is_corners = (anchors[:, 2:] > anchors[:, :2]).all()
+    centres = (anchors[:, :2] + anchors[:, 2:]) / 2 if is_corners else anchors[:, :2]
+    returns = (np.diff(centres, axis=0) < -np.ptp(centres, axis=0) / 3).sum(axis=0)
+    return bool(returns[1] > 2 * returns[0])
+
+
+def _parts(head: Head, pairs: Pairs, anchors: np.ndarray | None, is_y_first: bool) -> list[Part]:
+    order = _Y_FIRST if is_y_first else [0, 1, 2, 3]
+    ends = np.cumsum([boxes.rows for boxes, _ in pairs])
+    if anchors is not None and len(anchors) != ends[-1]:
+        raise UsageError(
+            f"{head.model.name} gives {ends[-1]:,} boxes, and there are {len(anchors):,} anchors. "
+            "Give --anchors with a row for each box"
+        )
+    shares = [None] * len(pairs) if anchors is None else np.split(anchors[:, order], ends[:-1])
+    return [
+        Part(scores, boxes[order], anchors=share)
+        for (boxes, scores), share in zip(pairs, shares, strict=True)
+    ]
