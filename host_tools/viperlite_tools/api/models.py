@@ -35,6 +35,7 @@ def open_model(model: ModelSource, **options: Any) -> Model:
         opened = read_model(model)
         given |= opened.options.of_training().keys()
     settings = opened.options.updated(**options)
+    _refuse_second_scaling(opened, options)
     opened = replace(opened, options=settings)
 
     # These options change the graph, so each is applied once, when it is given.
@@ -61,3 +62,14 @@ def open_model(model: ModelSource, **options: Any) -> Model:
     if "labels" in given and not opened.decoder:
         check_labels(opened, opened.labels, labels_source)
     return opened
+
+
+def _refuse_second_scaling(model: Model, options: dict[str, Any]) -> None:
+    given = {name for name in ("pixel_range", "mean", "std") if options.get(name) is not None}
+    own = model.options
+    is_centred = own.pixel_range and own.pixel_range[0] < 0 and not (own.mean or own.std)
+    if is_centred and given and "pixel_range" not in given:
+        raise UsageError(
+            f"{model.name} already says how its pixels are scaled. Leave out --mean and --std, or "
+            "give the range that they are for, such as --pixel-range 0..1"
+        )

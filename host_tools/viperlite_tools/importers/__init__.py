@@ -5,7 +5,16 @@ from pathlib import Path
 
 from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Graph
-from viperlite_tools.importers import c_array, edge_impulse, eon, flatbuffer, onnx, wake_word
+from viperlite_tools.importers import (
+    c_array,
+    edge_impulse,
+    eon,
+    flatbuffer,
+    onnx,
+    teachable_machine,
+    wake_word,
+)
+from viperlite_tools.importers.bundles import is_bundle
 from viperlite_tools.importers.checks import check_graph
 from viperlite_tools.importers.mistakes import not_a_model, refuse_training_file
 from viperlite_tools.importers.source import ModelFile, check_file_size
@@ -26,20 +35,24 @@ def import_model(source: ModelFile, finish: Callable[[Graph], Graph]) -> Graph:
     formats: list[tuple[Callable[[ModelFile], bool], Callable[[ModelFile], Graph]]] = [
         (flatbuffer.recognise, flatbuffer.read),
         (onnx.recognise, lambda file: Model.of(onnx.read(file), Options(layout=UNSTATED))),
-        (edge_impulse.recognise, lambda export: edge_impulse.read(export, network)),
+        (is_bundle, lambda export: edge_impulse.read(export, network)),
         (wake_word.recognise, lambda manifest: wake_word.read(manifest, network)),
         (eon.recognise, eon.read),
         (c_array.recognise, c_array.read),
     ]
     name = source.path.name
     check_file_size(name, len(source.content))
-    if not flatbuffer.recognise(source):
-        refuse_training_file(source)
-    read = next((read for recognise, read in formats if recognise(source)), None)
-    if read is None:
-        raise not_a_model(source)
+
+    def by_content(file: ModelFile) -> Graph:
+        if not flatbuffer.recognise(file):
+            refuse_training_file(file)
+        read = next((read for recognise, read in formats if recognise(file)), None)
+        if read is None:
+            raise not_a_model(file)
+        return read(file)
+
     try:
-        graph = read(source)
+        graph = teachable_machine.read(source, by_content) or by_content(source)
         check_graph(graph)
     except Malformed as error:
         raise ModelError(

@@ -59,7 +59,8 @@ _ADVICE = {
 }
 _FORMATS = (
     "is not a model that viperlite knows: give a .tflite, an .onnx, an Edge Impulse export, a "
-    "microWakeWord manifest or a .tflite as a C array. Source files must be saved as UTF-8"
+    "Teachable Machine download, a microWakeWord manifest or a .tflite as a C array. Source files "
+    "must be saved as UTF-8"
 )
 
 

@@ -13,6 +13,7 @@ from viperlite_tools.graph import limits
 class ModelFile:
     path: Path
     content: bytes = field(repr=False)  # empty for a folder
+    is_on_disk: bool = False  # so that the files beside `path` are its neighbours
 
     @property
     def is_text(self) -> bool:
@@ -23,10 +24,10 @@ class ModelFile:
         """Read a file, unless it is past the size limit."""
         try:
             if path.is_dir():
-                return cls(path, b"")
+                return cls(path, b"", True)
             check_file_size(path.name, path.stat().st_size)
             with path.open("rb") as file:
-                return cls(path, file.read(limits.MAX_FILE_BYTES + 1))  # a pipe has no size
+                return cls(path, file.read(limits.MAX_FILE_BYTES + 1), True)  # a pipe has no size
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror}") from None
 

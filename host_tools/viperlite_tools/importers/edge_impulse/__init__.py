@@ -29,10 +29,6 @@ _FITS = {"EI_CLASSIFIER_RESIZE_SQUASH": "stretch", "EI_CLASSIFIER_RESIZE_FIT_LON
 _STUDIO_UNITS = ("m/s2", "dps", "uT", "degC")
 
 
-def recognise(source: ModelFile) -> bool:
-    return source.content.startswith(b"PK\3\4") or (not source.content and source.path.is_dir())
-
-
 def read(source: ModelFile, read_network: Callable[[ModelFile], Graph]) -> Graph:
     files = read_files(source)
     name = source.path.stem if source.content else source.path.resolve().name
