@@ -6,6 +6,7 @@ from PIL import Image, ImageOps
 
 from tests_device.helpers.boards import LOCAL
 from tests_device.helpers.programs import load, value
+from tests_host.helpers.cells import colour_fomo
 from tests_host.helpers.frames import frame_of, with_white_sides
 from tests_host.helpers.graphs import chain, operator, tensor
 from tests_host.helpers.impulses import image_export, zipped
@@ -151,16 +152,6 @@ def test_an_export_fits_a_frame_as_its_resize_mode_says(board, tmp_path, mode, f
         assert fed(board, image.tobytes()) * 255 == pytest.approx(expected, abs=1.5)
 
 
-def bare_fomo():
-    """Each 2x2 cell's red is its score for the background, green for a ball, blue for a cup."""
-    image, cells = (tensor((1, side, side, 3), "float32") for side in (8, 4))
-    window = {"stride_w": 2, "stride_h": 2, "filter_width": 2, "filter_height": 2}
-    return chain(
-        operator("MAX_POOL_2D", [image], cells, padding="VALID", **window),
-        operator("SOFTMAX", [cells], tensor(cells.shape, "float32"), beta=8.0),
-    )
-
-
 @on_local
 @pytest.mark.parametrize("labels", [None, "ball cup", "background ball cup", "zip"])
 def test_a_bare_fomo_network_gives_detections(board, tmp_path, labels):
@@ -168,12 +159,14 @@ def test_a_bare_fomo_network_gives_detections(board, tmp_path, labels):
     picture[:2, 2:6], picture[6:, 6:] = (0, 255, 0), (0, 0, 200)
     Image.fromarray(picture).save(tmp_path / "scene.png")
     if labels == "zip":
-        files = {"trained.tflite": write_tflite(bare_fomo()), "ei_object_detection.py": b""}
+        files = {"trained.tflite": write_tflite(colour_fomo(8)), "ei_object_detection.py": b""}
         files["labels.txt"] = b"background\r\nball\r\ncup"
         (tmp_path / "openmv.zip").write_bytes(zipped(files))
         graph = api.open_model(tmp_path / "openmv.zip")
     else:
-        graph = api.open_model(bare_fomo(), labels=labels and labels.split(), pixel_range="0..1")
+        graph = api.open_model(
+            colour_fomo(8), labels=labels and labels.split(), pixel_range="0..1"
+        )
     ball, cup = ("ball", "cup") if labels else (1, 2)
     load(board, graph)
     found = value(board, f"locked(m.feed, {picture.tobytes()}) and m.detections")

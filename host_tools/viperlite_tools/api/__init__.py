@@ -3,7 +3,9 @@
 from viperlite_tools.api.anomalies import Separation
 from viperlite_tools.api.benchmark import Benchmark, bench
 from viperlite_tools.api.deployment import compile_to_folder, convert, flash
+from viperlite_tools.api.detection import Detection
 from viperlite_tools.api.diagnosis import Diagnosis, doctor
+from viperlite_tools.api.drawing import plot_pictures
 from viperlite_tools.api.evaluation import Evaluation, evaluate
 from viperlite_tools.api.inspection import Inspection, inspect
 from viperlite_tools.api.models import open_model
@@ -19,6 +21,7 @@ from viperlite_tools.device import Board, connect
 __all__ = [
     "Benchmark",
     "Board",
+    "Detection",
     "Diagnosis",
     "Evaluation",
     "InputOptions",
@@ -40,6 +43,7 @@ __all__ = [
     "inspect",
     "open_model",
     "plot",
+    "plot_pictures",
     "quantize",
     "save_golden",
     "save_results",

@@ -13,6 +13,7 @@ from viperlite_tools.api.anomalies import (
     evaluate_anomalies,
     is_of_anomalies,
 )
+from viperlite_tools.api.detection import Detection, evaluate_detector, is_for_objects, labelled
 from viperlite_tools.api.regression import Regression, numbers_in, target_of
 from viperlite_tools.api.session import Session, as_inputs, check_scale
 from viperlite_tools.data.inputs import Inputs, InputSource
@@ -62,13 +63,15 @@ def evaluate(
     raw: bool = False,
     reset_each_row: bool = False,
     normal: Normal = (),
-) -> Evaluation | Regression | Separation:
-    """Compare the model's first output with each row's label, as a class or else as numbers.
+) -> Detection | Evaluation | Regression | Separation:
+    """Compare the model's first output with each row's label: as objects, a class or numbers.
 
     An anomaly score is compared with whether the label is among the `normal` ones.
     """
     graph = session.graph
     inputs = as_inputs(graph, data, raw)
+    if is_for_objects(inputs):
+        return evaluate_detector(session, inputs)
     check_labelled(graph, inputs, normal)
     if is_of_anomalies(graph, inputs, normal):
         return evaluate_anomalies(session, inputs, normal, reset_each_row)
@@ -178,6 +181,9 @@ def _letters(name: str) -> str:
 
 def check_labelled(graph: Model, inputs: Inputs, normal: Normal = ()) -> None:
     """Refuse what cannot be scored, before any row runs."""
+    if is_for_objects(inputs):
+        labelled(inputs)
+        return
     if is_of_anomalies(graph, inputs, normal):
         check_both_kinds(graph, inputs, normal)
         return

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,19 +12,22 @@ import numpy as np
 
 from viperlite_tools.api.anomalies import Separation
 from viperlite_tools.api.benchmark import Benchmark
+from viperlite_tools.api.detection import Detection
 from viperlite_tools.api.evaluation import Evaluation
 from viperlite_tools.api.inspection import Inspection
+from viperlite_tools.api.matching import RECALLS
 from viperlite_tools.api.models import FilePath
 from viperlite_tools.api.regression import Regression
 from viperlite_tools.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-_FORMATS = (".png", ".svg", ".pdf")
+_FORMATS = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _MOST_NAMED_CLASSES = 30
 
-Plottable = Inspection | Benchmark | Evaluation | Regression | Separation
+Plottable = Inspection | Benchmark | Detection | Evaluation | Regression | Separation
 
 
 def check_plot_format(path: Path) -> None:
@@ -30,29 +35,38 @@ def check_plot_format(path: Path) -> None:
         raise UsageError(f"cannot tell the format of {path}: end it in {', '.join(_FORMATS)}")
 
 
-def plot(report: Plottable, path: FilePath) -> None:
-    """Draw the arena over time, the time per layer, the confusion matrix, or the errors."""
+@contextmanager
+def figure_in(path: FilePath, inches: tuple[float, float]) -> Iterator[Figure]:
+    """A figure that is saved once it has been drawn."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     check_plot_format(Path(path))
     with rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
-        size = (6.5, 6) if isinstance(report, Evaluation | Regression) else (8, 3.6)
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=inches, dpi=100, layout="constrained")
+        yield figure
+        figure.savefig(path, dpi=figure.dpi)
+
+
+def plot(report: Plottable, path: FilePath) -> None:
+    """Draw the arena over time, the time per layer, or how well the model did."""
+    size = (8, 3.6) if isinstance(report, Inspection | Benchmark) else (6.5, 6)
+    with figure_in(path, size) as figure:
         axes = figure.subplots()
         match report:
             case Inspection():
                 _draw_arena(axes, report)
             case Benchmark():
                 _draw_times(axes, report)
+            case Detection():
+                _draw_precisions(axes, report)
             case Evaluation():
                 _draw_confusion(axes, report)
             case Regression():
                 _draw_errors(axes, report)
             case Separation():
                 _draw_scores(axes, report)
-        figure.savefig(path, dpi=100)
 
 
 def _draw_arena(axes: Axes, report: Inspection) -> None:
@@ -103,6 +117,16 @@ def _finish_layer_axes(axes: Axes) -> None:
         axes.legend(
             legend.values(), legend, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
         )
+
+
+def _draw_precisions(axes: Axes, report: Detection) -> None:
+    present = [each for each in report.classes if each.objects]
+    names = [f"{each.label} ({each.average_precision:.3f})" for each in present]
+    curves = [axes.plot(RECALLS, each.precisions)[0] for each in present]
+    if len(present) <= _MOST_NAMED_CLASSES:
+        axes.legend(curves, names, frameon=False)
+    title = f"{report.measure} {report.mean_average_precision:.3f}"
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02), title=title)
 
 
 def _draw_confusion(axes: Axes, report: Evaluation) -> None:

@@ -109,7 +109,9 @@ def _json(parser: Parser) -> None:
 
 
 def _plot(parser: Parser) -> None:
-    parser.add_argument("--plot", metavar="FILE", type=Path, help="draw a .png, .svg or .pdf")
+    parser.add_argument(
+        "--plot", metavar="FILE", type=Path, help="draw a .png, .jpg, .svg or .pdf"
+    )
 
 
 def _input_options(parser: Parser) -> None:
@@ -234,12 +236,12 @@ _COMMANDS = {
     "flash": ("put a model and its runtime on the board",
               _model, _port, _name, _flash, _kernels, _planning, _feeding),
     "run": ("run inputs through a model on the board",
-            _model, _run, _session, _reset, _planning, _feeding, _input_options),
+            _model, _run, _session, _reset, _planning, _feeding, _plot, _input_options),
     "verify": ("check every layer on the board against TFLite Micro",
                _model, _verify, _session, _planning, _feeding, _input_options),
     "bench": ("measure the time of each layer, and the heap",
               _model, _session, _planning, _feeding, _time, _json, _plot),
-    "eval": ("measure accuracy, error or an anomaly score on labelled data",
+    "eval": ("measure accuracy, error, mAP or an anomaly score on labelled data",
              _model, _eval, _session, _reset, _planning, _feeding, _json, _plot, _input_options),
     "doctor": ("test the board, and print what a bug report needs", _port, _kernels, _json),
     "list": ("list the models on the board", _port, _json),

@@ -1,5 +1,6 @@
 """One function for each command. Files are checked before the board is touched."""
 
+import itertools
 import json
 import sys
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 from viperlite_tools import api, oracle
 from viperlite_tools.api.deployment import deployed_name
+from viperlite_tools.api.drawing import check_pictures
 from viperlite_tools.api.evaluation import check_labelled
 from viperlite_tools.api.golden import read_golden
 from viperlite_tools.api.plots import Plottable, check_plot_format
@@ -141,16 +143,22 @@ def run(args: Namespace) -> None:
     if args.output:
         check_format(args.output)
         check_destination(args.output, _files_read(args, inputs))
+    if args.plot:
+        check_pictures([path for path, _ in inputs.files])
+        _check_plot(args, inputs)
     with _session(args, graph) as session:
         results = session.run(
             inputs, dump=args.dump, features=args.features, reset_each_row=args.reset_each_row
         )
+        results, to_draw = itertools.tee(results) if args.plot else (results, ())
         with closing(_printed(args, graph, results)) as results:
             if args.output:
                 api.save_results(results, args.output)
             else:
                 for _ in results:
                     pass
+    if args.plot:
+        api.plot_pictures(list(to_draw), args.plot, args.white_level)
 
 
 def _printed(

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from viperlite_tools.api import Benchmark, Diagnosis, Evaluation, Inspection, Regression
+from viperlite_tools.api import Benchmark, Detection, Diagnosis, Evaluation, Inspection, Regression
 from viperlite_tools.api.anomalies import Separation
+from viperlite_tools.api.detection import share
 from viperlite_tools.api.diagnosis import Speed
 from viperlite_tools.api.inspection import Fit, TensorSummary
 from viperlite_tools.api.plots import Plottable
@@ -30,7 +31,7 @@ _REASONS = {
     "no int8 form": "for lack of an int8 form",
 }
 
-Report = Plottable | Diagnosis | Quantized | Separation
+Report = Plottable | Diagnosis | Quantized
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], align: str) -> str:
@@ -47,6 +48,8 @@ def as_text(report: Report) -> str:
             return "\n\n".join(_inspection(report))
         case Benchmark():
             return "\n\n".join(_benchmark(report))
+        case Detection():
+            return "\n\n".join(_detection(report))
         case Evaluation():
             return "\n\n".join(_evaluation(report))
         case Regression():
@@ -219,6 +222,26 @@ def _number(value: float) -> str:
     if value >= 100:
         return f"{value:,.0f}"
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def _detection(report: Detection) -> Iterator[str]:
+    yield str(report)
+    rows = [(x.label, x, x.average_precision) for x in report.classes]
+    rows += [("all", report, report.mean_average_precision)] * (len(rows) > 1)
+    cells = [
+        (
+            label,
+            x.objects,
+            x.correct,
+            x.false,
+            x.missed,
+            *map(share, (x.precision, x.recall, mean)),
+        )
+        for label, x, mean in rows
+    ]
+    header = "class", "objects", "correct", "false", "missed", "precision", "recall", "AP"
+    yield table(header, cells, "<>>>>>>>")
+    yield "\n".join(report.notes)
 
 
 def _evaluation(report: Evaluation) -> Iterator[str]:

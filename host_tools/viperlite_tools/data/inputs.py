@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 from PIL.Image import Image
 
-from viperlite_tools.data import arrays, folders, frames, images, sound
+from viperlite_tools.data import arrays, folders, frames, images, picture_sets, sound
 from viperlite_tools.data.column_names import column_order
 from viperlite_tools.data.recordings import Excerpt, Recordings
 from viperlite_tools.data.rows import Row, RowMaker
@@ -26,7 +26,7 @@ from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.layout import are_axes_first, lengths_of
 from viperlite_tools.model.options import UNSTATED
 from viperlite_tools.model.outputs import has_classes, is_vector
-from viperlite_tools.model.pictures import fit_of, pixel_range
+from viperlite_tools.model.pictures import fit_of, object_threshold, pixel_range
 from viperlite_tools.model.values import is_quantized
 
 InputSource = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
@@ -69,9 +69,8 @@ class Inputs:
         self._count: int | None = None
         self.first_on_wrong_scale: Row | None = None  # among the rows that have been read
         self._data = None if _paths(source) else source
-        paths = [path for pattern in _paths(source) for path in folders.matches(pattern)]
-        by_name = has_classes(model) or has_anomaly_score(model)
-        self.files = [each for path in paths for each in folders.expand(path, _SUFFIXES, by_name)]
+        self.sources = [path for pattern in _paths(source) for path in folders.matches(pattern)]
+        self.files = [each for path in self.sources for each in _files_in(path, model)]
         """Each file, with the label that its folder or its name gives it."""
         self.is_wanted: Callable[[], bool] = lambda: True
         """Asked before each row of a table or an array, so that a sample can skip most."""
@@ -307,6 +306,12 @@ def _how_to_hear(model: Model) -> str:
         instead = " in place of --axes" if model.options.axes else ""
         features = f"If they are samples from -1 to 1, give --sound RATE{instead}. {features}"
     return f"The model's values are {model.inputs[0]}. {features}"
+
+
+def _files_in(path: Path, model: Model) -> list[tuple[Path, str | None]]:
+    if object_threshold(model) is None:
+        return folders.expand(path, _SUFFIXES, has_classes(model) or has_anomaly_score(model))
+    return [(file, None) for file in picture_sets.expand(path, _SUFFIXES)]
 
 
 def _paths(source: InputSource) -> list[Path]:

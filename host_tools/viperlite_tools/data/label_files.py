@@ -31,8 +31,7 @@ _IDENTIFIER = re.compile(r"/\w+/\w+|[A-Za-z]?\d+")  # AudioSet's /m/09x0r, WordN
 _NO_LABEL = re.compile(r"\s*|[,;]{2,}|# .*|```.*")
 
 
-def read_labels(path: Path) -> tuple[str, ...]:
-    """In the order of their numbers where they have them, and otherwise in the file's."""
+def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_LABELS_BYTES + 1)
@@ -42,7 +41,12 @@ def read_labels(path: Path) -> tuple[str, ...]:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
     if len(text) > MAX_LABELS_BYTES:
         raise DataError(f"{path} is over the limit of {MAX_LABELS_BYTES:,} bytes for labels")
-    text = text.strip()
+    return text
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """In the order of their numbers where they have them, and otherwise in the file's."""
+    text = read_text(path).strip()
     if path.suffix.lower() == ".json":
         labels = _from_json(path, text)
     elif start := _CODE.search(text):

@@ -79,7 +79,7 @@ def class_index(label: str, labels: Sequence[str], classes: int, source: str) ->
     """The class that a row's label means: a name from `labels`, or else a number from 0."""
     if isinstance(label, Position) and int(label) < classes:
         return int(label)
-    for key in (str, _folded):
+    for key in (str, folded):
         names = [key(name) for name in labels]
         if names.count(key(label)) == 1:
             return names.index(key(label))
@@ -101,5 +101,5 @@ def _whole_number(label: str) -> int | None:
     return int(match[1]) if (match := re.fullmatch(r"(-?\d{1,9})([.,]0*)?", label)) else None
 
 
-def _folded(label: str) -> str:
+def folded(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().strip()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 
@@ -16,6 +16,14 @@ from viperlite_tools.device import Board, connect, local
 from viperlite_tools.errors import UsageError, ViperliteError
 
 AddProperty = Callable[[str, object], None]  # adds a property to the test's JUnit report
+Report = TypeVar("Report")
+
+_ASSERTIONS = {
+    api.Detection: "objects: use assert_detection",
+    api.Evaluation: "classes: use assert_accuracy",
+    api.Regression: "numbers, not classes: use assert_error",
+    api.Separation: "an anomaly score: use assert_auc",
+}
 
 
 class Connections:
@@ -168,11 +176,7 @@ class ModelUnderTest:
     ) -> api.Evaluation:
         """The share of labelled rows that are classified correctly, from 0 to 1."""
         __tracebackhide__ = True
-        report = api.evaluate(self.session, data, **options)
-        if isinstance(report, api.Separation):
-            raise UsageError(f"{self.graph.name} gives an anomaly score: use assert_auc")
-        if isinstance(report, api.Regression):
-            raise UsageError(f"{self.graph.name} gives numbers, not classes: use assert_error")
+        report = self._evaluate(api.Evaluation, data, options)
         self._require(report.accuracy >= at_least, f"{report} is below {at_least:.1%}")
         return report
 
@@ -181,11 +185,7 @@ class ModelUnderTest:
     ) -> api.Regression:
         """A regression's mean absolute error on labelled rows, in the units of its output."""
         __tracebackhide__ = True
-        report = api.evaluate(self.session, data, **options)
-        if isinstance(report, api.Separation):
-            raise UsageError(f"{self.graph.name} gives an anomaly score: use assert_auc")
-        if isinstance(report, api.Evaluation):
-            raise UsageError(f"{self.graph.name} gives classes: use assert_accuracy")
+        report = self._evaluate(api.Regression, data, options)
         self._require(report.mean_absolute_error <= at_most, f"{report} is above {at_most:g}")
         return report
 
@@ -201,6 +201,36 @@ class ModelUnderTest:
                 "autoencoder=True if it is one, or name the normal rows' label with normal="
             )
         self._require(report.auc >= at_least, f"the area is below {at_least:g}: {report}")
+        return report
+
+    def assert_detection(
+        self,
+        data: InputSource | Inputs,
+        *,
+        map50: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+    ) -> api.Detection:
+        """A detector reaches each figure, from 0 to 1, on pictures with YOLO's text labels."""
+        __tracebackhide__ = True
+        if map50 is None and precision is None and recall is None:
+            raise UsageError("give the least map50=, precision= or recall=, or several")
+        report = self._evaluate(api.Detection, data, {})
+        for name, least, found in (
+            ("mAP", map50, report.mean_average_precision),
+            ("precision", precision, report.precision),
+            ("recall", recall, report.recall),
+        ):
+            if least is not None:
+                self._require((found or 0) >= least, f"{name} is below {least:g}: {report}")
+        return report
+
+    def _evaluate(
+        self, kind: type[Report], data: InputSource | Inputs, options: dict[str, Any]
+    ) -> Report:
+        report = api.evaluate(self.session, data, **options)
+        if not isinstance(report, kind):
+            raise UsageError(f"{self.graph.name} gives {_ASSERTIONS[type(report)]}")
         return report
 
     def assert_within(
