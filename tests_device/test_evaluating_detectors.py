@@ -22,7 +22,7 @@ def pictures(tmp_path):
     for name, colour, label in [("a", BALL, "0"), ("b", FAINT_CUP, "1"), ("c", CUP, None)]:
         picture = Image.new("RGB", (32, 32), BACKGROUND)
         picture.paste(colour, (20, 4, 24, 8))
-        picture.save(tmp_path / f"set/{name}.png")
+        picture.resize((96, 64), Image.Resampling.NEAREST).save(tmp_path / f"set/{name}.png")
         if label:
             (tmp_path / f"set/{name}.txt").write_text(f"{label} 0.7 0.2 0.4 0.4")
     (tmp_path / "set/classes.txt").write_text("ball\ncup")
@@ -37,6 +37,7 @@ def test_the_fixture_asserts_a_detectors_figures(board, pictures):
     for figure in ("map50", "precision", "recall"):
         with pytest.raises(AssertionError, match=r"is below 0\.8"):
             model.assert_detection(pictures, **{figure: 0.8})
+    assert model.run(pictures / "b.png")[0].objects == []  # the threshold is as it was
     with pytest.raises(UsageError, match="use assert_detection"):
         model.assert_accuracy(pictures, 0.5)
 

@@ -10,14 +10,15 @@ from viperlite_tools.api import matching
 from viperlite_tools.api.matching import Outcome
 from viperlite_tools.api.session import Session, check_scale
 from viperlite_tools.data.boxes import Truths, read_truths
-from viperlite_tools.data.images import read_image
 from viperlite_tools.data.inputs import Inputs
 from viperlite_tools.data.labels import folded
 from viperlite_tools.data.picture_sets import is_picture
 from viperlite_tools.data.results import DetectedObject
+from viperlite_tools.data.rows import Row
 from viperlite_tools.errors import DataError
+from viperlite_tools.graph.detection import Decoding, Scoring
 from viperlite_tools.model import Model
-from viperlite_tools.model.pictures import fit_of, object_threshold, picture_of
+from viperlite_tools.model.views import View, view_of
 
 LOWEST_SCORE = 0.01  # mAP ranks the boxes from here up
 
@@ -108,22 +109,32 @@ class Sighting(NamedTuple):
 def is_for_objects(inputs: Inputs) -> bool:
     """With arrays in the place of pictures, a detector's outputs are numbers like any others."""
     has_pictures = any(is_picture(path) for path, _ in inputs.files)
-    return has_pictures and object_threshold(inputs.model) is not None
+    return has_pictures and inputs.model.decoder is not None
 
 
 def evaluate_detector(session: Session, inputs: Inputs) -> Detection:
-    truths, sightings = labelled(inputs), []
+    truths = labelled(inputs)
     rows = session.track("evaluating", inputs, check_scale(inputs))
-    for row, (path, _) in zip(rows, inputs.files, strict=True):
-        size = read_image(path, inputs.options.white_level).size
-        sightings.append(Sighting(size, session.find_down_to(LOWEST_SCORE, row)))
-    return score(session.graph, truths, sightings)
+    return score(session.graph, truths, [_sighting(session, row) for row in rows])
+
+
+def _sighting(session: Session, row: Row) -> Sighting:
+    """The objects that `run` gives, and then those that only a lower threshold shows."""
+    assert row.size
+    threshold = _decoding(session.graph).threshold
+    session.set_threshold(min(LOWEST_SCORE, threshold))
+    found = session.run_row(row).objects or ()
+    session.set_threshold(threshold)
+    if finds_cells(session.graph):  # which join up as the threshold falls, so it runs twice
+        weaker = [each for each in found if each.score < threshold]
+        found = [*(session.run_row(row).objects or ()), *weaker]
+    return Sighting(row.size, found)
 
 
 def labelled(inputs: Inputs) -> Labelled:
     """Classes are paired by name where both sides have names, and otherwise by number."""
     model, truths = inputs.model, read_truths(inputs)
-    labels = object_labels(model)
+    labels = model.labels or list(map(str, _decoding(model).numbers))
     if model.labels and truths.names:
         return _paired_by_name(labels, truths)
     count = len(truths.names) or 1 + max(int(x[:, 0].max(initial=0)) for x in truths.objects)
@@ -153,17 +164,18 @@ def _paired_by_name(labels: Sequence[str], truths: Truths) -> Labelled:
 
 
 def score(model: Model, truths: Labelled, sightings: Sequence[Sighting]) -> Detection:
-    threshold, by_centre = object_threshold(model) or 0, finds_cells(model)
+    threshold, by_centre = _decoding(model).threshold, finds_cells(model)
     judge = matching.by_centre if by_centre else matching.by_overlap
+    views = [view_of(model, each.size) for each in sightings]
     scores, cut_off = [], 0
     for kind in truths.classes:
         judged: list[tuple[float, Outcome]] = []
         objects = 0
-        for (size, found), true in zip(sightings, truths.objects, strict=True):
+        for (size, found), view, true in zip(sightings, views, truths.objects, strict=True):
             found = sorted((x for x in found if x.label == kind.label), key=lambda x: -x.score)
             corners = [(x.x, x.y, x.x + x.width, x.y + x.height) for x in found]
-            boxes = _within_view(np.reshape(corners, (-1, 4)) / np.tile(size, 2), size, model)
-            true = _within_view(true[true[:, 0] == kind.number, 1:], size, model)
+            boxes = _within_view(np.reshape(corners, (-1, 4)), view)
+            true = _within_view(true[true[:, 0] == kind.number, 1:] * np.tile(size, 2), view)
             judged += zip((x.score for x in found), judge(boxes, true), strict=True)
             hidden = int(matching.is_cut_off(true).sum())
             objects, cut_off = objects + len(true) - hidden, cut_off + hidden
@@ -184,13 +196,11 @@ def score(model: Model, truths: Labelled, sightings: Sequence[Sighting]) -> Dete
     )
 
 
-def _within_view(boxes: np.ndarray, size: tuple[int, int], model: Model) -> np.ndarray:
-    """From fractions of a picture to fractions of the part that a crop leaves."""
-    picture = picture_of(model.inputs[0])
-    if not picture or fit_of(model, is_frame=bool(model.options.camera)) != "crop":
-        return boxes
-    steps = np.divide(size, (picture.width, picture.height))
-    return (boxes - 0.5) * np.tile(steps / steps.min(), 2) + 0.5
+def _within_view(pixels: np.ndarray, view: View) -> np.ndarray:
+    """Corners as fractions of the part of the picture that the model sees."""
+    starts = [max(0, each.start) for each in view]
+    lengths = [min(each.length, each.end) for each in view]
+    return (pixels - np.tile(starts, 2)) / np.tile(lengths, 2)
 
 
 def _class_score(
@@ -213,9 +223,9 @@ def _counts(
 
 def finds_cells(model: Model) -> bool:
     """Whether it is FOMO, whose boxes are only the cells round an object's centre."""
-    return object_threshold(model) is not None
+    return _decoding(model).scoring is Scoring.GRID
 
 
-def object_labels(model: Model) -> Sequence[str]:
-    """As results give them."""
-    return model.labels or list(map(str, range(1, model.outputs[0].shape[-1])))
+def _decoding(model: Model) -> Decoding:
+    assert model.decoder
+    return model.decoder.options["decoding"]

@@ -26,7 +26,7 @@ from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.layout import are_axes_first, lengths_of
 from viperlite_tools.model.options import UNSTATED
 from viperlite_tools.model.outputs import has_classes, is_vector
-from viperlite_tools.model.pictures import fit_of, object_threshold, pixel_range
+from viperlite_tools.model.pictures import fit_of, pixel_range
 from viperlite_tools.model.values import is_quantized
 
 InputSource = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Sequence[Any]
@@ -309,7 +309,7 @@ def _how_to_hear(model: Model) -> str:
 
 
 def _files_in(path: Path, model: Model) -> list[tuple[Path, str | None]]:
-    if object_threshold(model) is None:
+    if not model.decoder:
         return folders.expand(path, _SUFFIXES, has_classes(model) or has_anomaly_score(model))
     return [(file, None) for file in picture_sets.expand(path, _SUFFIXES)]
 

@@ -16,7 +16,7 @@ from viperlite_tools.importers.bundles import Entry
 from viperlite_tools.importers.c_source import CSource
 from viperlite_tools.importers.source import ModelFile, check_file_size
 from viperlite_tools.model import Model
-from viperlite_tools.model.pictures import is_fomo, picture_of
+from viperlite_tools.model.pictures import picture_of
 from viperlite_tools.model.values import is_quantized, real_range
 
 _LABELS, _SETTINGS, _METADATA = "labels.txt", "model_settings.cpp", "metadata.json"
@@ -94,7 +94,6 @@ def read(source: ModelFile, read_network: Callable[[ModelFile], Graph]) -> Graph
         outputs = ", ".join(map(str, network.outputs))
         raise Malformed(f"it has {len(labels)} labels for the output {outputs}")
     name = source.path.stem if source.content else source.path.resolve().name
-    labels = labels[1:] if is_fomo(network) else labels
     # A file that viperlite wrote has its own labels, and says for itself what training did.
     network = replace(network, name=name, labels=network.labels or labels)
     if not is_own or network.options.of_training():
