@@ -1,7 +1,8 @@
 """An FFT with a wide range.
 
 Weak bins count as much as strong ones once their logarithm is taken, so points have 29 bits and
-twiddles 28, where TFLM's audio FFT has 15 of each. Each stage halves its results.
+twiddles 28, where TFLM's audio FFT has 15 of each. Each stage of radix 2 halves its
+results. Odd factors of a length come after those: see fft_fold.py.
 """
 
 from viperlite.kernels.language import Address, Record, inline, int32, ptr16, ptr32, unroll

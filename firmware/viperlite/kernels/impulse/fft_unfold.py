@@ -14,7 +14,7 @@ def run(p: Transform) -> None:
     b = ptr32(int(a) + p.points_bytes)
     b[0] = a[0]
     b[1] = a[1]
-    while int(b) - int(a):
+    while int(b) - int(a) > 0:
         # The bin of the odd samples, and in `a` that of the even ones.
         real = int32(a[1] + b[1]) >> 1
         imaginary = int32(b[0] - a[0]) >> 1
@@ -25,5 +25,6 @@ def run(p: Transform) -> None:
         a = ptr32(int(a) + POINT_BYTES)
         b = ptr32(int(b) - POINT_BYTES)
         twiddle = ptr16(int(twiddle) + TWIDDLE_BYTES)
-    a[0] = int32(a[0]) >> 1
-    a[1] = int32(a[1]) >> 1
+    if int(a) == int(b):
+        a[0] = int32(a[0]) >> 1
+        a[1] = int32(a[1]) >> 1

@@ -56,9 +56,19 @@ def next_power(p: Bands, index: int, band: ptr16, filtered: bool) -> tuple[int, 
 
 @inline
 def add_weighted(total: int, exponent: int, power: ptr32, weight: int) -> tuple[int, int]:
+    total, exponent = add_term(total, exponent, weighted(power[0], weight), int32(power[1]))
+    return total, exponent
+
+
+@inline
+def weighted(word: int, weight: int) -> int:
+    return ((word & 0x7FFF) * weight >> WEIGHT_BITS) + (word >> WEIGHT_BITS) * weight
+
+
+@inline
+def add_term(total: int, exponent: int, term: int, term_exponent: int) -> tuple[int, int]:
     """Add to total * 2**exponent, which stays below 2**(TOP + 1)."""
-    term = ((power[0] & 0x7FFF) * weight >> WEIGHT_BITS) + (power[0] >> WEIGHT_BITS) * weight
-    distance = exponent - int32(power[1])
+    distance = exponent - term_exponent
     if distance < 0:
         exponent -= distance
         total = (total >> 0 - distance) + term if distance > -31 else term

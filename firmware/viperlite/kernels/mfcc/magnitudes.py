@@ -4,10 +4,11 @@ No mel filter reads bin 0, so the frame's peak goes there, to have its logarithm
 """
 
 from viperlite.kernels.impulse.fft import POINT_BYTES
+from viperlite.kernels.impulse.frame import FRAME_EXPONENT
 from viperlite.kernels.impulse.frame_power import OF_ZERO
+from viperlite.kernels.impulse.frame_taper import PEAK
 from viperlite.kernels.impulse.wave import size_of
 from viperlite.kernels.language import Address, Record, inline, int32, ptr32, unroll, viper
-from viperlite.kernels.mfcc.taper import PEAK, SHIFT
 from viperlite.kernels.tflm_signal.unsigned import top_bit
 
 BITS = 14  # of a bin's larger part, when it is squared
@@ -26,7 +27,7 @@ def run(p: Magnitudes) -> None:
     point = ptr32(p.points)
     point[0] = status[PEAK] << BITS
     point[1] = 0 - BITS
-    exponent = p.exponent - status[SHIFT] + 2
+    exponent = p.exponent + int32(status[FRAME_EXPONENT]) + 2
     for _ in range(1, p.bins):
         point = ptr32(int(point) + POINT_BYTES)
         real = int32(point[0])

@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from fractions import Fraction
 
 import numpy as np
 
 from viperlite.kernels.impulse import fft
-from viperlite.kernels.impulse.frame import POINT, STATUS_WORDS
+from viperlite.kernels.impulse.frame import POINT
 from viperlite.kernels.impulse.frame_levels import TABLE_BITS, WEIGHT_BITS
 from viperlite_tools.front_ends.edge_impulse.audio_settings import NO_POWER, Frames
-from viperlite_tools.front_ends.edge_impulse.waves import twiddles
 from viperlite_tools.graph import Tensor
+from viperlite_tools.lower.shared.fft import RealFft
 from viperlite_tools.table.kernel import kernel
-from viperlite_tools.table.program import Address, Program, slices
+from viperlite_tools.table.program import Address, Program
 
 MAX_UNIT = 1 << (fft.TOP_BIT - 16)
 
 # Cycles of viper on a Pico.
 _LOAD_CYCLES = {False: (110, 175), True: (200, 450)}  # for PCM and floats; then with pre-emphasis
 _INPUT_CYCLES = 50
-_BUTTERFLY_CYCLES, _ROTATING_CYCLES, _UNFOLD_CYCLES = 140, 350, 425
-_POWER_CYCLES, _WEIGHT_CYCLES, _LOGARITHM_CYCLES = 315, 160, 265
+_WEIGHT_CYCLES, _LOGARITHM_CYCLES = 160, 265
 
 
 def level(power: float) -> int:
     return round(math.log2(power) * 2**POINT)
 
 
+@functools.cache
+def logarithms(divisor: int = 1) -> np.ndarray:
+    """The table that a kernel's `log2` reads."""
+    return np.array([level(x / divisor) for x in np.linspace(1, 2, 2**TABLE_BITS + 1)], "<i4")
+
+
 class FrameSteps:
     """Call `start`, and then `next_levels` for each frame."""
 
     def __init__(self, program: Program, samples: Tensor, frames: Frames) -> None:
-        self.status = program.scratch(4 * STATUS_WORDS, "status")
+        self._fft = RealFft(program, frames.fft_length)
+        self.status, self._points = self._fft.status, self._fft.points
         self._program, self._frames = program, frames
-        self._points = program.scratch(fft.POINT_BYTES * frames.bins, "spectrum")
         self._floats = samples.dtype == "float32"
         # PCM is pre-emphasised in whole numbers, so that what cancels in a quiet frame gives zero.
         ratio = Fraction(frames.emphasis).limit_denominator(MAX_UNIT).as_integer_ratio()
@@ -91,15 +97,8 @@ class FrameSteps:
             length = self._frames.fft_length
             sign = kernel("impulse.frame_sign")
             self._program.step(sign, cycles=20 * length, points=self._points, length=length)
-        self._transform()
-        self._program.step(
-            kernel("impulse.frame_power"),
-            cycles=_POWER_CYCLES * self._frames.bins,
-            status=self.status,
-            points=self._points,
-            bins=self._frames.bins,
-            exponent=int(math.log2(self._frames.fft_length)),  # the FFT divides by its length
-        )
+        self._fft.transform()
+        self._fft.square(self._fft.bins, self._fft.exponent)
 
     def _load(self) -> None:
         frames, is_emphasised = self._frames, bool(self._frames.emphasis)
@@ -109,7 +108,7 @@ class FrameSteps:
             cycles=_LOAD_CYCLES[self._floats][is_emphasised] * count
             + _INPUT_CYCLES * frames.fft_length,
             points=self._points,
-            places=fft_places(frames.fft_length),
+            places=self._fft.places,
             count=count,
             length=frames.fft_length,
             hop_bytes=frames.hop * self._sample_bytes,
@@ -129,27 +128,6 @@ class FrameSteps:
             **self._window,
         )
 
-    def _transform(self) -> None:
-        """A real FFT, as a complex one of half the length."""
-        count = self._frames.fft_length // 2
-        transform = {
-            "points": self._points,
-            "points_bytes": fft.POINT_BYTES * count,
-            "twiddles": twiddles(2 * count),
-        }
-        plain, rotating = _BUTTERFLY_CYCLES, _ROTATING_CYCLES
-        for stages in slices(int(math.log2(count)), rotating * count // 2):
-            rotations = sum(count // 2 - (count >> stage) for stage in stages if stage)
-            self._program.step(
-                kernel("impulse.fft_stages"),
-                cycles=plain * len(stages) * count // 2 + (rotating - plain) * rotations,
-                span=fft.POINT_BYTES << stages.start,
-                turn=fft.TWIDDLE_BYTES * count >> stages.start,
-                stages=len(stages),
-                **transform,
-            )
-        self._program.step(kernel("impulse.fft_unfold"), _UNFOLD_CYCLES * count // 2, **transform)
-
     def _band_fields(self, filters: np.ndarray | None) -> tuple[int, int, Address | np.ndarray]:
         """How many there are, the cycles of a step that takes each in turn, and their table."""
         if filters is None:
@@ -160,7 +138,6 @@ class FrameSteps:
     def _take_logarithms(self, filters: np.ndarray | None) -> Address:
         count, cycles, bands = self._band_fields(filters)
         levels = self._program.scratch(4 * count, "levels")
-        steps = np.linspace(1, 2, 2**TABLE_BITS + 1)
         self._program.step(
             kernel("impulse.frame_levels", filtered=filters is not None),
             cycles=cycles,
@@ -168,18 +145,10 @@ class FrameSteps:
             levels=levels,
             count=count,
             bands=bands,
-            logarithms=np.array([level(each / self._unit**2) for each in steps], "<i4"),
+            logarithms=logarithms(self._unit**2),
             of_zero=level(NO_POWER),
         )
         return levels
-
-
-def fft_places(length: int) -> np.ndarray:
-    """Each pair of samples is one point, and points go to their indices' reversed bits."""
-    points = np.zeros(1, "<u2")
-    while len(points) < length // 2:
-        points = np.concatenate([2 * points, 2 * points + 1])
-    return np.stack([2 * points, 2 * points + 1], axis=-1)
 
 
 def _bands(filters: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # which loads its slow submodules only when they are used
 
-from viperlite.kernels.impulse.fft import POINT_BYTES, SPLIT
+from viperlite.kernels.impulse.fft import POINT_BYTES
 from viperlite.kernels.impulse.wave import HEADER_WORDS, TOP_BIT
+from viperlite_tools.lower.shared.fft import twiddles
 from viperlite_tools.lower.shared.float_words import bits
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Address, Program, slices
@@ -135,13 +136,6 @@ class Wave:
                 stop=2 * hop * pairs.stop,
                 factor=bits(factor * self.gain**2),
             )
-
-
-def twiddles(length: int) -> np.ndarray:
-    """The table of kernels/impulse/fft.py, for a spectrum of this length."""
-    angles = 2 * np.pi * np.arange(length // 4) / length
-    scaled = np.round(np.stack([np.cos(angles), np.sin(angles)], axis=-1) * 4**SPLIT)
-    return np.stack(np.divmod(scaled, 2**SPLIT), axis=-1).astype("<u2")
 
 
 def gather(

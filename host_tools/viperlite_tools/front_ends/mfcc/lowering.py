@@ -9,10 +9,12 @@ import numpy as np
 
 from viperlite.kernels.mfcc.cepstra import BANDS, KNEE_BITS
 from viperlite_tools.front_ends.edge_impulse.audio_settings import Frames
-from viperlite_tools.front_ends.edge_impulse.frame_steps import FrameSteps, fft_places, level
+from viperlite_tools.front_ends.edge_impulse.frame_steps import FrameSteps, level
 from viperlite_tools.front_ends.mfcc.settings import Mfcc
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.lower.registry import lowering
+from viperlite_tools.lower.shared.fft import q30
+from viperlite_tools.lower.shared.views import positions, view
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Address, Program, slices
 
@@ -31,28 +33,17 @@ class _LevelSteps(FrameSteps):
     """Edge Impulse's FFT and filter bank, with a window before them and magnitudes between."""
 
     def levels(self, samples: Tensor, mfcc: Mfcc) -> Address:
-        filters, length = mfcc.filters, mfcc.fft_length
-        bins = filters.shape[1]
-        self._program.step(
-            kernel("mfcc.taper"),
-            cycles=30 * samples.size + 90 * mfcc.window + 30 * length,
-            status=self.status,
-            samples=samples,
-            span=samples.size,
-            count=mfcc.window,
-            length=length,
-            weights=_q30(mfcc.taper),
-            points=self._points,
-            places=fft_places(length),
-        )
-        self._transform()
+        filters, bins = mfcc.filters, mfcc.filters.shape[1]
+        line = view(self._program, samples, positions(samples).ravel())
+        self._fft.load(line, mfcc.taper, with_peak=True)
+        self._fft.transform()
         self._program.step(
             kernel("mfcc.magnitudes"),
             cycles=400 * bins,
             status=self.status,
             points=self._points,
             bins=bins,
-            exponent=int(math.log2(length)),  # the FFT divides by its length
+            exponent=self._fft.exponent,
         )
         return self._take_logarithms(np.vstack([np.eye(1, bins), filters]))
 
@@ -86,11 +77,7 @@ def lower_cepstra(op: Operator, program: Program) -> None:
             knee=np.array([level(1 + 2**-each) for each in distances], "<i4"),
             knee_steps=knee_steps,
             floored=floored,
-            matrix=_q30(mfcc.cosines * math.log(2)),
+            matrix=q30(mfcc.cosines * math.log(2)),
             count=mfcc.coefficients,
             dst=op.output,
         )
-
-
-def _q30(values: np.ndarray) -> np.ndarray:
-    return np.rint(values * 2**30).astype("<i4")
