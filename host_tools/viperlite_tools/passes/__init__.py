@@ -8,7 +8,12 @@ from dataclasses import replace
 
 from viperlite_tools.graph import Graph, Operator, limits
 from viperlite_tools.kinds import Trait, has
-from viperlite_tools.passes.absorbing import absorb_dequantizing, absorb_padding, unwrap_floats
+from viperlite_tools.passes.absorbing import (
+    absorb_dequantizing,
+    absorb_padding,
+    absorb_squares,
+    unwrap_floats,
+)
 from viperlite_tools.passes.channels import drop_channels
 from viperlite_tools.passes.curves import tabulate_curves
 from viperlite_tools.passes.dead_code import without_dead
@@ -43,7 +48,7 @@ def simplify(graph: Graph) -> Graph:
 def for_the_board(graph: Graph) -> Graph:
     """The graph that is lowered. Each operator keeps its `index`, and some are fused away."""
     unwrapped = unwrap_floats(absorb_dequantizing(graph))
-    return tabulate_curves(drop_channels(absorb_padding(unwrapped)))
+    return tabulate_curves(drop_channels(absorb_squares(absorb_padding(unwrapped))))
 
 
 def _simplify_initialisers(graph: Graph) -> list[Graph]:

@@ -1,5 +1,6 @@
 """Layers that cost nothing on the board, because a neighbour or `predict()` does their work."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has, operand
+from viperlite_tools.passes.fusion import activation_of
 
+_LONG_ROW = 64  # values: shorter sums of squares do not repay a kernel of their own
 _LOWEST = {"int8": -128, "float32": np.finfo(np.float32).min}
 
 
@@ -105,3 +108,34 @@ def _pads_alike(reader: Operator, pad: Operator) -> bool:
     if filler := operand(pad, "filler"):
         return reader.kind == "MAX_POOL_2D" and filler.values.item() == _LOWEST.get(filler.dtype)
     return has(reader, Trait.WEIGHTED)
+
+
+def absorb_squares(graph: Graph) -> Graph:
+    """Let a float sum along rows square its own terms, as for a signal's RMS or its variance."""
+    wiring = Wiring.of(graph)
+    sums: dict[Operator, Operator] = {}
+    operators = []
+    for op in graph.operators:
+        reader = wiring.only_reader(op.output) if _is_a_square(op) else None
+        if reader and _sums_long_rows(reader):
+            inputs, options = [op.inputs[0], reader.inputs[1]], reader.options | {"squares": True}
+            sums[reader] = replace(reader, inputs=inputs, options=options)
+        else:
+            operators.append(sums.get(op, op))
+    return replace(graph, operators=operators)
+
+
+def _is_a_square(op: Operator) -> bool:
+    if op.kind not in ("MUL", "SQUARE") or op.lowering or activation_of(op) != "NONE":
+        return False
+    x = op.inputs[0]
+    return x is op.inputs[-1] and x.dtype == "float32" and x.data is None and not x.is_variable
+
+
+def _sums_long_rows(op: Operator) -> bool:
+    if not has(op, Trait.REDUCTION) or not has(op, Trait.SUMS):
+        return False
+    x, axes = op.inputs
+    summed = [axis % len(x.shape) for axis in axes.values.flat] if x.shape else []
+    length = x.size // op.output.size
+    return length >= _LONG_ROW and math.prod(x.shape[min(summed) :]) == length

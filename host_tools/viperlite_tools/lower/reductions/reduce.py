@@ -22,7 +22,7 @@ from viperlite_tools.lower.shared.vectors import line_of
 from viperlite_tools.lower.shared.views import merged, positions, squeezed, view, walk, width_of
 from viperlite_tools.lower.shared.windows import SlidingWindow
 from viperlite_tools.table.kernel import kernel
-from viperlite_tools.table.program import Program
+from viperlite_tools.table.program import Program, slices
 
 INPUT_CYCLES = {SUM: 24, EXTREME: 35, POSITION: 35}
 OUTPUT_CYCLES = {SUM: 270, EXTREME: 115, POSITION: 170}
@@ -33,6 +33,7 @@ FOLDS = {
     "REDUCE_MAX": ("MAXIMUM", -LARGEST),
     "REDUCE_MIN": ("MINIMUM", LARGEST),
 }
+SQUARE_CYCLES = 250
 COMPARISON_CYCLES = 140
 
 
@@ -171,9 +172,20 @@ def lower_float32(op: Operator, program: Program) -> None:
     operation, start = FOLDS[op.kind]
     kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)]
     targets = np.broadcast_to(positions(y).reshape(kept), x.shape)
-    fill(program, view(program, y), np.array(start, np.float32))
-    fold(program, operation, view(program, y, targets), view(program, x))
     length = x.size // y.size
+    if op.options.get("squares"):  # not TFLite's own option: from a square that was absorbed
+        for rows in slices(y.size, SQUARE_CYCLES * length):
+            program.step(
+                kernel("float32.squares", in_integers=not program.tuning.has_fpu),
+                cycles=SQUARE_CYCLES * length * len(rows),
+                src=program.address(x) + 4 * length * rows.start,
+                dst=program.address(y) + 4 * rows.start,
+                rows=len(rows),
+                length=length,
+            )
+    else:
+        fill(program, view(program, y), np.array(start, np.float32))
+        fold(program, operation, view(program, y, targets), view(program, x))
     if op.kind == "MEAN" and length.bit_count() == 1:  # its reciprocal is exact, and quicker
         fold(program, "MUL", view(program, y), number(program, 1 / length))
     elif op.kind == "MEAN":
