@@ -19,6 +19,7 @@ from viperlite_tools.device.progress import Progress, silent
 from viperlite_tools.errors import BoardError, ModelError, TrialError, UsageError, ViperliteError
 from viperlite_tools.graph import Graph
 from viperlite_tools.importers.onnx import for_tflite
+from viperlite_tools.passes.spectra import unfused
 from viperlite_tools.quantizer.aliases import guarded
 from viperlite_tools.tflite_writer import with_metadata, write_tflite
 
@@ -142,7 +143,7 @@ def convert(model: ModelSource, path: FilePath, **options: Any) -> None:
     check_destination(Path(path), [] if isinstance(model, Graph) else [model])
     if Path(path).is_file() and Path(path).suffix.lower() != ".tflite":
         raise UsageError(f"{path} exists and is not a .tflite. Choose another name")
-    content = graph.flatbuffer or write_tflite(replace(graph, labels=()))
+    content = graph.flatbuffer or write_tflite(replace(unfused(graph), labels=()))
     Path(path).write_bytes(with_metadata(content, labels, opened.options))
 
 

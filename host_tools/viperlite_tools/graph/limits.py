@@ -8,6 +8,7 @@ MAX_CONSTANT_BYTES = 128 << 20  # all constants together, once expanded and fold
 MAX_OPERATORS = 32_000
 MAX_LOOP_NODES = 10_000  # that the loops of an ONNX file visit, all passes together
 MAX_OPERANDS = 1_000  # inputs or outputs, of one operator or of a model
+MAX_FFT_LENGTH = 8192
 MAX_RANK = 8
 MAX_FOLDERS = 20_000  # that are searched for an export
 

@@ -13,6 +13,7 @@ from viperlite_tools.kinds import (
     program,
     reductions,
     tflm_custom,
+    transforms,
     weighted,
 )
 from viperlite_tools.kinds.record import Kind, Scale, Shape, Trait
@@ -37,6 +38,7 @@ __all__ = [
 ]
 
 _FAMILIES = (elementwise, movement, weighted, reductions, program, tflm_custom, detection)
+_FAMILIES += (transforms,)
 KINDS = {kind.name: kind for family in _FAMILIES for kind in family.KINDS}
 UNKNOWN = Kind("unknown")
 

@@ -133,6 +133,14 @@ def _packed(op: Operator, *inputs: Tensor) -> Shape:
 # Padding, repeating and rearranging
 
 
+def _pad(op: Operator, x: np.ndarray, margins: np.ndarray, filler: Any = 0) -> np.ndarray | None:
+    if op.output.dtype != "float32":  # an integer's filler depends on its scale
+        return None
+    if "mode" in op.options:
+        return np.pad(x, margins, "reflect" if op.options["mode"] == "REFLECT" else "symmetric")
+    return np.pad(x, margins, constant_values=np.ravel(filler)[0])
+
+
 def _padded(op: Operator, x: Tensor, margins: Tensor, *_: Tensor) -> Shape:
     return tuple(x.shape + margins.values.sum(1))
 
@@ -209,14 +217,22 @@ KINDS = [
         "CONCATENATION", Trait.JOIN, shape=_concatenated, fold=_concatenate, versions=(1, 2, 3)
     ),
     _movement("PACK", Trait.JOIN, shape=_packed, fold=_pack, versions=(1, 2, 3)),
-    _movement("PAD", Trait.PAD, inputs=("data", "margins"), shape=_padded, versions=(1, 2, 3)),
     _movement(
-        "PADV2", Trait.PAD, inputs=("data", "margins", "filler"), shape=_padded, versions=(1, 2, 3)
+        "PAD", Trait.PAD, inputs=("data", "margins"), shape=_padded, fold=_pad, versions=(1, 2, 3)
+    ),
+    _movement(
+        "PADV2",
+        Trait.PAD,
+        inputs=("data", "margins", "filler"),
+        shape=_padded,
+        fold=_pad,
+        versions=(1, 2, 3),
     ),
     _movement(
         "MIRROR_PAD",
         inputs=("data", "margins"),
         shape=_padded,
+        fold=_pad,
         versions=(1, 2, 3),
         **_WITHOUT_INT16,
     ),
@@ -243,7 +259,13 @@ KINDS = [
         fold=lambda op, x, shape: np.broadcast_to(x, shape.tolist()),
         versions=(2, 3, 3),
     ),
-    _movement("REVERSE_V2", inputs=("data", "axes"), shape=same_shape, versions=(1, 3, 3)),
+    _movement(
+        "REVERSE_V2",
+        inputs=("data", "axes"),
+        shape=same_shape,
+        fold=lambda op, x, axes: np.flip(x, axes.tolist()),
+        versions=(1, 3, 3),
+    ),
     _movement(
         "RESIZE_NEAREST_NEIGHBOR",
         Trait.CHANNELWISE,

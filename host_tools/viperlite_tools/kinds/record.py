@@ -63,6 +63,7 @@ class Trait(enum.Flag):
     MULTIPLY_ADDS = enum.auto()  # is mostly sums of products, as any weighted one is
     SUMS = enum.auto()  # has the rounding error of its largest term, however small the result
     CANCELS = enum.auto()  # may leave little of them but their last bits
+    FOURIER = enum.auto()  # gives their spectrum
     RECTIFIER = enum.auto()  # is linear on each side of zero, so a positive factor passes through
     MAGNITUDE = enum.auto()  # can drop their signs: by a square, or by a product of two of them
     ACTIVATION = enum.auto()  # is a clamp, which an operator before it may apply instead

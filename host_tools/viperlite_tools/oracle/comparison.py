@@ -81,10 +81,11 @@ def _agrees(
     if reference and (reference.absolute or reference.relative):
         absolute, relative = reference.absolute, reference.relative
         expected, actual = reference.blur(expected), reference.blur(actual)
-    elif expected.dtype.kind == "f":
+    elif expected.dtype.kind in "fc":
         absolute, relative = max(_tolerance(expected), floor), 0.0
     else:
         return np.asarray(expected == actual)
     with np.errstate(invalid="ignore"):  # a signalling NaN warns when it is widened
-        actual, expected = actual.astype(float), expected.astype(float)
+        wide = np.promote_types(expected.dtype, float)
+        actual, expected = actual.astype(wide), expected.astype(wide)
     return np.asarray(np.isclose(actual, expected, relative, absolute, equal_nan=True))

@@ -20,6 +20,7 @@ def is_beyond_tflm(op: Operator) -> bool:
     if op.custom_options is not None or not op.inputs or not op.outputs:
         return False
     is_missing = _computes_in_uint8(op) or len(op.inputs) > _MOST_INPUTS
+    is_missing |= op.output.dtype == "complex64"
     return (is_missing or kind_of(op).tflm_lacks(op)) and has_reference(op)
 
 

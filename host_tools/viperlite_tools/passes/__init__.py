@@ -19,6 +19,7 @@ from viperlite_tools.passes.curves import tabulate_curves
 from viperlite_tools.passes.dead_code import without_dead
 from viperlite_tools.passes.dilation import restore_dilation
 from viperlite_tools.passes.products import computed_weights_as_products
+from viperlite_tools.passes.spectra import fuse_spectra
 from viperlite_tools.passes.unrolling import Unroller
 from viperlite_tools.passes.weights import expand_weights
 
@@ -37,6 +38,7 @@ def simplify(graph: Graph) -> Graph:
         operators = [replace(op, index=index) for index, op in enumerate(operators)]
     operators = restore_dilation(operators, unroller.outputs)
     operators = computed_weights_as_products(expand_weights(operators))
+    operators = fuse_spectra(operators, unroller.outputs + features)
 
     simple = replace(graph, outputs=unroller.outputs, operators=operators)
     simple.subgraphs = _simplify_initialisers(simple)

@@ -16,6 +16,7 @@ from onnx import external_data_helper
 from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits
 from viperlite_tools.graph.shapes import check_shape
+from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.importers import metadata
 from viperlite_tools.importers.onnx.doubles import DoubleCheck
 from viperlite_tools.importers.onnx.layers import NARROWED, Layers, Unsupported, numbered
@@ -28,6 +29,7 @@ from viperlite_tools.importers.onnx.reader import Binding, GraphReader
 from viperlite_tools.importers.onnx.values import Value
 from viperlite_tools.importers.source import ModelFile
 from viperlite_tools.passes.fusion import fuse
+from viperlite_tools.passes.spectra.frames import transforms
 
 _INPUT_TYPES = ("float32", "int8", "uint8", "int16", "int32")
 _MOST_NODES = 4 * limits.MAX_OPERATORS  # many of which only work out shapes
@@ -65,9 +67,10 @@ def read_graph(source: ModelFile) -> Graph:
     operators = fuse(operators, output_tensors)
     operators, renamed = use_integers(operators, inputs, output_tensors)
     computed = {op.output for op in operators}
+    has_spectra = any(transforms(operators, Wiring(operators, output_tensors)))
     checkpoints = {
         name: Checkpoint(tensor, value.positions, scope[name].element)
-        for name in _checkpoints(model.graph)
+        for name in _checkpoints(model.graph, has_spectra)
         if isinstance(value := scope[name].value, Value)
         and (tensor := renamed.get(value.tensor, value.tensor)) in computed
     }
@@ -273,13 +276,15 @@ def _zipped_names(graph: onnx.GraphProto) -> tuple[str, ...]:
     return next((names_of(onnx.helper.get_attribute_value(each)) for each in lists), ())
 
 
-def _checkpoints(graph: onnx.GraphProto) -> Iterator[str]:
+def _checkpoints(graph: onnx.GraphProto, has_spectra: bool) -> Iterator[str]:
     """The tensors whose last bit could change a later result by more than a tolerance."""
     chosen_from = {
         node.output[0]: node.input[0] for node in graph.node if node.op_type == "Gather"
     }
     for node in graph.node:
-        if node.op_type == "QuantizeLinear":
+        if node.op_type == "Log" and has_spectra:  # the weakest bins are only rounding
+            yield node.input[0]
+        elif node.op_type == "QuantizeLinear":
             yield node.output[0]
         elif node.op_type.startswith(("TreeEnsemble", "ArgM")):
             yield chosen_from.get(node.input[0], node.input[0])

@@ -125,6 +125,9 @@ class GraphReader:
         if any(each.HasField("g") for each in proto.attribute):
             raise _unknown(kind)
 
+        if kind == "STFT" and bindings[0] and inputs[0].ndim == 2:  # as TorchScript exports it
+            inputs[0] = inputs[0].reshape((*inputs[0].shape, 1))
+            bindings[0] = replace(bindings[0], value=inputs[0])
         node = Node(proto, schema, inputs, self._infer(proto, schema, bindings))
         node = replace(node, inputs=broadcast_as_today(node))
         if kind in _OF_SHAPES:

@@ -9,9 +9,10 @@ from viperlite_tools.importers.onnx.operators import (
     recurrent,
     reductions,
     support_vectors,
+    transforms,
     trees,
     windows,
 )
 
 __all__ = ["CONVERTERS", "classical", "dense", "elementwise", "movement", "recurrent"]
-__all__ += ["reductions", "support_vectors", "trees", "windows"]
+__all__ += ["reductions", "support_vectors", "transforms", "trees", "windows"]

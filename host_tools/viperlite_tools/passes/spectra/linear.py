@@ -1,0 +1,99 @@
+"""Moves and weighted layers, as maps from the elements of their inputs."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.spectra import ZERO
+from viperlite_tools.graph.windows import window_axes
+from viperlite_tools.kinds import Trait, bias_of, has, kind_of, output_shapes
+
+
+class Products(NamedTuple):
+    """A layer whose output is `x[taps] @ weights.T + bias`, before any activation."""
+
+    taps: np.ndarray  # [places, depth]
+    weights: np.ndarray  # [channels, depth]
+    bias: np.ndarray
+
+
+def numbered(tensor: Tensor) -> np.ndarray:
+    return np.arange(tensor.size).reshape(tensor.shape)
+
+
+def computed(op: Operator) -> list[Tensor]:
+    return list(dict.fromkeys(x for x in op.inputs if x.data is None))
+
+
+def is_sound(op: Operator) -> bool:
+    """Whether its shapes agree. The rules that say what is wrong have not been asked yet."""
+    return not kind_of(op).shape or output_shapes(op) == [y.shape for y in op.outputs]
+
+
+def end_to_end(tensors: list[Tensor]) -> dict[Tensor, np.ndarray]:
+    """The indices of their elements, counted on from each tensor to the next."""
+    starts = np.cumsum([0, *(x.size for x in tensors)])
+    return {x: start + numbered(x) for x, start in zip(tensors, starts, strict=False)}
+
+
+def moved(op: Operator, indices: Mapping[Tensor, np.ndarray]) -> list[np.ndarray] | None:
+    """Where a move puts indices that are given for its inputs' elements. Zeros become ZERO.
+
+    None for any other layer, and for one that brings in other values.
+    """
+    fold, marks = kind_of(op).fold, []
+    if not fold or not has(op, Trait.MOVEMENT):
+        return None
+    for x in op.inputs:
+        if x in indices:
+            marks.append(indices[x].reshape(x.shape) - ZERO)
+        elif x.data is None or (x.dtype == "float32" and x.data.any()):
+            return None
+        else:
+            marks.append(x.data.astype(int))
+    try:
+        results = fold(op, *marks)
+    except (LookupError, TypeError, ValueError):  # its rules will say what is wrong
+        return None
+    results = results if isinstance(results, list) else [results]
+    is_sound = [getattr(each, "size", None) for each in results] == [y.size for y in op.outputs]
+    return [np.ravel(each) + ZERO for each in results] if is_sound else None
+
+
+def as_products(op: Operator) -> Products | None:
+    """Of a float layer with constant weights."""
+    is_plain = has(op, Trait.MULTIPLY_ADDS | Trait.WEIGHTED) and len(op.inputs) > 1
+    if not is_plain or any(each.data is None for each in op.inputs[1:]) or len(op.outputs) != 1:
+        return None
+    x, y, weights = op.inputs[0], op.output, op.inputs[1].values
+    if any(each.dtype != "float32" or not each.size for each in (*op.inputs, y)):
+        return None
+    try:
+        if op.kind == "FULLY_CONNECTED":
+            taps = numbered(x)
+        elif op.kind == "BATCH_MATMUL":
+            taps = numbered(x).mT if op.options["adj_x"] else numbered(x)
+            weights = weights.reshape(weights.shape[-2:])
+            weights = weights if op.options["adj_y"] else weights.T
+        elif op.kind == "CONV_2D":
+            taps = _windows(op)
+        else:
+            return None
+        weights = weights.reshape(len(weights), -1).astype(float)
+        taps = taps.reshape(y.size // len(weights), weights.shape[1])
+        bias = np.broadcast_to(b.values.ravel() if (b := bias_of(op)) else 0.0, len(weights))
+    except (ArithmeticError, LookupError, ValueError):  # its rules will say what is wrong
+        return None
+    return Products(taps, weights, bias) if len(taps) * len(weights) == y.size else None
+
+
+def _windows(op: Operator) -> np.ndarray:
+    rows, columns = window_axes(op)
+    margins = (0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)
+    padded = np.pad(numbered(op.inputs[0]), margins, constant_values=ZERO)
+    windows = sliding_window_view(padded, (rows.reach, columns.reach), (1, 2))  # pyright: ignore
+    windows = windows[:, :: rows.stride, :: columns.stride]
+    return np.moveaxis(windows[..., :: rows.dilation, :: columns.dilation], 3, -1)
