@@ -20,7 +20,7 @@ LAYERS = {
     "codegen": ("codegen", "kernels"),
     "table": ("table", "graph codegen format language"),
     "lower": ("lower", "graph kinds codegen table kernels format"),
-    "front_ends": ("front_ends", "graph kinds model table lower kernels"),
+    "front_ends": ("front_ends", "graph kinds model passes table lower kernels"),
     "importers": ("importers tflite_schema tflite_writer", "graph kinds model passes front_ends"),
     "catalogue": ("catalogue", "graph kinds lower front_ends"),
     "plan": ("plan", "graph kinds codegen table lower catalogue format"),

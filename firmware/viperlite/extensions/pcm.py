@@ -32,12 +32,14 @@ class Extension:
             self._to_floats.point(FLOATS, self._floats, 0)
         self._runs = Runs(model, settings)
         self._stride_bytes = 2 * settings["stride"]
+        # The first hop is short by this, where a stream's windows are no whole number of hops.
+        self._lead_bytes = 2 * settings.get("lead", 0)
         self._window: Any = BytesIO(self._size)  # pyright: ignore[reportArgumentType]
         self._spill: Any = BytesIO()
         model.feed = self.feed
 
     def reset(self) -> None:
-        self._window.seek(0)
+        self._window.seek(self._lead_bytes)
         self._gap = 0  # bytes that lie before the next window, where the stride is longer than one
         self._runs.reset()
 

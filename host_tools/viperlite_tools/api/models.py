@@ -15,6 +15,7 @@ from viperlite_tools.front_ends import with_stride
 from viperlite_tools.front_ends.declared import checked
 from viperlite_tools.front_ends.keywords import with_keyword_front_end
 from viperlite_tools.front_ends.pictures import check_camera
+from viperlite_tools.front_ends.spectra.stream import streamed, whole_windows
 from viperlite_tools.front_ends.windows import with_window
 from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
@@ -30,7 +31,9 @@ def open_model(model: ModelSource, **options: Any) -> Model:
     """
     given = {name for name, value in options.items() if value is not None}
     if isinstance(model, Graph):
-        opened = Model.of(model)
+        if not given and model.front_end and model.front_end.windowed:
+            return Model.of(model)  # so that its layers stay the same objects
+        opened = whole_windows(Model.of(model))
     else:
         opened = read_model(model)
         given |= opened.options.of_training().keys()
@@ -61,7 +64,7 @@ def open_model(model: ModelSource, **options: Any) -> Model:
         check_camera(opened)
     if "labels" in given and not opened.decoder:
         check_labels(opened, opened.labels, labels_source)
-    return opened
+    return streamed(opened) if given else opened
 
 
 def _refuse_second_scaling(model: Model, options: dict[str, Any]) -> None:

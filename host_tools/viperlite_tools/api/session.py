@@ -115,7 +115,7 @@ class Session:
         An LSTM that takes a whole sequence starts afresh, unless the run is `raw`.
         """
         _refuse_wrong_scale(self.graph, row)
-        if row.time == 0:
+        if row.time == 0 and not row.continues:
             self.reset()
         elif self._rows_run and not raw:
             self._forget_sequence()

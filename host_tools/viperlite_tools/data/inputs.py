@@ -14,6 +14,7 @@ from PIL.Image import Image
 
 from viperlite_tools.data import arrays, folders, frames, images, picture_sets, sound
 from viperlite_tools.data.column_names import column_order
+from viperlite_tools.data.hops import as_hops
 from viperlite_tools.data.recordings import Excerpt, Recordings
 from viperlite_tools.data.rows import Row, RowMaker
 from viperlite_tools.data.studio import is_studio_sample, read_studio_sample
@@ -55,7 +56,11 @@ class Inputs:
     def __init__(
         self, model: Graph, source: InputSource, options: InputOptions | None = None
     ) -> None:
-        self.model = model = Model.of(model)
+        model = Model.of(model)
+        windowed = model.front_end and model.front_end.windowed
+        self.hop = model.inputs[0] if windowed else None
+        """The input that windows are cut up for, if the model takes them in hops."""
+        self.model = model = Model.of(windowed or model)
         self.options = options or InputOptions()
         self._maker = RowMaker(model)
         self._row = self._maker.make
@@ -76,6 +81,9 @@ class Inputs:
         """Asked before each row of a table or an array, so that a sample can skip most."""
 
     def __iter__(self) -> Iterator[Row]:
+        return as_hops(self._checked_rows(), self.hop) if self.hop else self._checked_rows()
+
+    def _checked_rows(self) -> Iterator[Row]:
         row, lost = None, 0
         for row in self._rows():
             lost = None if lost is None or row.lost is None else lost + row.lost

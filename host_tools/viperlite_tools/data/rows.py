@@ -34,6 +34,7 @@ class Row:
     time: float | None = None  # a window's start: in seconds, or in samples if it has no rate
     wrong_scale: str | None = None  # why the model's answer to it would mean nothing
     lost: int | None = None  # if all its values are within a step of 0: those that rounding ruins
+    continues: bool = False  # a later hop of the window at `time`, where the model takes hops
     given: np.ndarray | None = None  # for an autoencoder: the values, unless they were raw
     size: tuple[int, int] | None = None  # the width and height of the picture that it was
 

@@ -130,6 +130,8 @@ class FrontEnd:
     stride: int = 0  # samples from the start of one window to the start of the next
     streaming: bool = False  # a window is one hop, and the model's state carries the rest
     warm_up: int = 0  # the samples of a stream that its first result is made from
+    # For a stream that stands for a model of whole windows: that model, which reads the data.
+    windowed: Graph | None = None
     anomaly: Tensor | None = None  # the output that holds an anomaly score
     detected: Tensor | None = None  # the output that is not zero when a wake word fires
     fit: Literal["crop", "pad", "stretch"] = "crop"  # for a picture of other proportions

@@ -34,6 +34,9 @@ class Wiring:
         """In order. An operator that takes the tensor twice is listed twice."""
         return self._readers.get(tensor, [])
 
+    def is_output(self, tensor: Tensor) -> bool:
+        return tensor in self._outputs
+
     def only_reader(self, tensor: Tensor) -> Operator | None:
         """The operator that has a tensor to itself. The caller reads a graph's outputs too."""
         readers = self.readers(tensor)
