@@ -43,6 +43,7 @@ def read_sample(
     """Reads the data once, and gives no more than `most` rows."""
     streams = is_stream(network) and not reset
     inputs = copy.copy(inputs)
+    inputs.hop = None  # `graph` takes whole windows
     values = sum(x.size for x in graph.inputs)
     pool = max(most, min(_SEARCHED * most, _MOST_VALUES // values))
     inputs.files = _some_files(network, inputs.files, most, streams)
@@ -121,4 +122,5 @@ def _features(graph: Graph, network: Graph, rows: Iterable[Row]) -> Iterator[Row
                 oracle.restart()
             result = oracle.run(row.arrays)
             if result.ready:
-                yield replace(row, arrays=[result.tensors[x] for x in network.inputs])
+                tensors = dict(zip(graph.inputs, row.arrays, strict=True)) | result.tensors
+                yield replace(row, arrays=[tensors[x] for x in network.inputs])

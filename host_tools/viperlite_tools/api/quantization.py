@@ -18,8 +18,11 @@ from viperlite_tools.data.destination import check_destination
 from viperlite_tools.data.inputs import Inputs, InputSource
 from viperlite_tools.device.progress import Progress, silent
 from viperlite_tools.errors import DataError, ModelError, UsageError
-from viperlite_tools.graph import Graph
-from viperlite_tools.kinds import kind_of
+from viperlite_tools.front_ends.spectra.stream import whole_windows
+from viperlite_tools.front_ends.windows import is_plain
+from viperlite_tools.graph import Graph, Operator
+from viperlite_tools.graph.spectra import spectra_of
+from viperlite_tools.kinds import Trait, has, kind_of
 from viperlite_tools.model import Model
 from viperlite_tools.model.normalisation import normalisation, normalised_range
 from viperlite_tools.model.options import Options
@@ -33,6 +36,7 @@ from viperlite_tools.quantizer.loss import classes_in, gives_classes
 from viperlite_tools.quantizer.outliers import outliers
 from viperlite_tools.quantizer.rows import Rows, affordable_rows, held_out
 from viperlite_tools.quantizer.simulation import is_stream, simulate
+from viperlite_tools.quantizer.spectra import split_features, with_features
 from viperlite_tools.tflite_schema import BUILTIN_NAMES
 from viperlite_tools.tflite_writer import with_metadata, write_tflite
 
@@ -94,12 +98,18 @@ def quantize(
     Sizes and times are for `board`. With `check`, data that seems to be on another scale than the
     model's is refused.
     """
-    graph, path = open_model(model), Path(path)
-    network = _network_of(graph)
+    opened, path = open_model(model), Path(path)
+    graph = whole_windows(opened)
+    whole = _network_of(graph)
+    features, network = split_features(whole) if is_plain(graph) else ([], whole)
+    if not any(layers.multiply_adds(op) and floats(op.outputs) for op in network.operators):
+        raise ModelError(f"{graph.name} has no float32 weights to quantise. Flash it as it is")
+    if features:
+        graph = replace(graph, operators=[*features, *network.operators])
     inputs = as_inputs(graph, data, raw=False)
     sources = [] if isinstance(model, Graph) else [model]
-    _check_destination(path, network, [*sources, *(file for file, _ in inputs.files)])
-    before = inspect(network, board)
+    _check_destination(path, whole, [*sources, *(file for file, _ in inputs.files)])
+    before = inspect(opened if features else network, board)
 
     trial_rows = affordable_rows(network, is_stream(network))
     sample = read_sample(graph, network, inputs, 4 * trial_rows, reset_each_row, progress)
@@ -110,7 +120,8 @@ def quantize(
     is_held[~is_far] = held_out(sample.groups[~is_far], sample.are_related)
     plausibility.check_finite(rows.where(~is_far), simulate(network, rows.where(~is_far)))
     if check:
-        _check_declared(graph, sample, ~is_far)
+        _check_declared(graph, sample, ~is_far, has_inputs=not features)
+    if check and not (features and graph.options.sound):  # whose scale is known
         usual = rows.where(~is_far & ~is_held)
         few = usual.choose(min(trial_rows, 200), is_stream(network))
         plausibility.check_scale(network, usual.where(few))
@@ -124,12 +135,20 @@ def quantize(
     written = _as_written(content, quantized)
     if graph.decoder:  # refuse a file that has lost its scores
         open_model(replace(written, options=graph.options))
-    after = inspect(written, board)
+    filed, kept = written, outcome.kept
+    if features:
+        filed = with_features(whole, features, quantized)
+        content = with_metadata(write_tflite(filed), (), graph.options)
+        filed = _as_opened(_as_written(content, filed), opened)
+        kept = _renumbered(kept, quantized, features, filed)
+    after = inspect(filed, board)
     reference, found = run_exactly(written, held, progress)
     path.write_bytes(content)
 
     agreement = float(np.mean(classes_in(network, expected[0]) == classes_in(network, found[0])))
     notes = _notes(graph, written, len(rows), sample.label_problem)
+    if features:
+        notes.append("The file has the features in it, and so RFFT2D, which TFLite Micro lacks")
     notes += _missing_classes(network, rows)
     if plausibility.is_guessing(network, held, expected[0]):
         notes.append("The float model does no better than a guess. Check the labels and the units")
@@ -148,7 +167,7 @@ def quantize(
         reference=reference,
         agreement=agreement if gives_classes(network, held.truths) else None,
         differences=list(map(_difference, expected, found)),
-        kept=outcome.kept,
+        kept=kept,
         notes=notes,
     )
 
@@ -157,7 +176,7 @@ def _network_of(graph: Model) -> Model:
     catalogue.check(graph)
     network = graph.front_end.network if graph.front_end else graph
     for op in network.operators:
-        is_standard = op.kind in BUILTIN_NAMES.values() or kind_of(op).is_custom
+        is_standard = op.kind in BUILTIN_NAMES.values() or kind_of(op).is_custom or spectra_of(op)
         if not is_standard and not op.lowering:
             raise ModelError(
                 f"{graph.name} has no .tflite form: TFLite has no operator for its {op}. "
@@ -173,8 +192,6 @@ def _network_of(graph: Model) -> Model:
             f"{graph.name} is already quantised. Flash it as it is, or give the float32 model "
             "that it was made from"
         )
-    if not any(layers.multiply_adds(op) and floats(op.outputs) for op in network.operators):
-        raise ModelError(f"{graph.name} has no float32 weights to quantise. Flash it as it is")
     has_image_block = graph.front_end and graph.front_end.kind == "image"
     pixels = (0.0, 1.0) if has_image_block else graph.options.pixel_range
     pixels = pixels and normalised_range(graph, pixels)
@@ -182,7 +199,7 @@ def _network_of(graph: Model) -> Model:
     return Model.of(replace(network, labels=graph.labels), options)
 
 
-def _check_declared(graph: Model, sample: Sample, is_usual: np.ndarray) -> None:
+def _check_declared(graph: Model, sample: Sample, is_usual: np.ndarray, has_inputs: bool) -> None:
     """Training data is often saved after its normalisation, and the options are for before it."""
     if row := sample.on_wrong_scale:
         is_normalised = graph.options.mean or graph.options.std
@@ -191,7 +208,9 @@ def _check_declared(graph: Model, sample: Sample, is_usual: np.ndarray) -> None:
             f"{row.source} is on the wrong scale: {row.wrong_scale}. Scale the values to that"
             f"{advice}. --no-check takes them as they are"
         )
-    for tensor, values in zip(graph.inputs, sample.rows.arrays, strict=False):
+    for tensor, values in zip(
+        graph.inputs, sample.rows.arrays if has_inputs else (), strict=False
+    ):
         scaling = normalisation(graph, tensor)
         if scaling and scaling.seems_applied_twice(values[is_usual], declared_range(graph)):
             raise DataError(
@@ -225,6 +244,26 @@ def _as_written(content: bytes, quantized: Model) -> Model:
         source = quantized.operators[op.index]
         op.lowering, op.reference = source.lowering, source.reference
     return Model.of(graph, Options(keep_state=quantized.options.keep_state))
+
+
+def _as_opened(written: Model, original: Model) -> Model:
+    """With the original's sound, so that the two have the same work to do for a result."""
+    names = "sound", "stride", "mean", "std"
+    options = {name: getattr(original.options, name) for name in names}
+    return open_model(written, **options) if options["sound"] else written
+
+
+def _renumbered(
+    kept: list[KeptLayer], network: Graph, features: list[Operator], filed: Graph
+) -> list[KeptLayer]:
+    """The features' layers and then the network's, by their numbers in the file."""
+    named = {y.name: op for op in filed.operators[::-1] for y in op.outputs}
+    found = (named.get(op.output.name) for op in features if not has(op, Trait.MOVEMENT))
+    renumbered = [KeptLayer(op.index, op.kind, "float32", "features") for op in found if op]
+    for layer in kept:
+        op = named.get(network.operators[layer.index].output.name)
+        renumbered += [replace(layer, index=op.index)] if op else []
+    return renumbered
 
 
 def run_exactly(

@@ -28,6 +28,7 @@ _REASONS = {
     "accuracy": "for accuracy",
     "distance": "so that the score keeps rising on unusual input",
     "feature scales": "to give each feature its own scale",
+    "features": "so that the signal's features stay accurate",
     "no int8 form": "for lack of an int8 form",
 }
 

@@ -32,7 +32,7 @@ from viperlite_tools.quantizer.rows import Rows
 from viperlite_tools.quantizer.search import search
 from viperlite_tools.quantizer.simulation import is_stream, simulate
 
-Reason = Literal["accuracy", "distance", "feature scales", "no int8 form"]
+Reason = Literal["accuracy", "distance", "feature scales", "features", "no int8 form"]
 Progress = Callable[[str, int, int | None], None]
 
 
