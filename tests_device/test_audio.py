@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 from tests_device.helpers.boards import LOCAL
+from tests_device.helpers.programs import STAND_IN_MICROPHONE
 from tests_host.helpers.audio import (
     MANIFEST,
     RATE,
@@ -28,23 +29,6 @@ from viperlite_tools.oracle import Oracle
 EXAMPLE = Path(__file__).parents[1] / "examples/wake_word/main.py"
 FAST_BOARDS = pytest.mark.boards(without=["emulated-pico"])
 UTTERANCES = bursts((0.1, 0.2), (0.3, 0.4), (1.5, 1.6), seconds=1.7)  # the first has a pause
-
-STAND_IN_MICROPHONE = """
-import sys
-
-class machine:
-    Pin = int
-
-    class I2S:
-        RX = MONO = 0
-
-        def __init__(self, bus, *, sck, ws, sd, mode, bits, format, rate, ibuf):
-            assert (bits, rate) == (16, 16000)
-            file = open("sound.pcm", "rb")
-            self.readinto, self.deinit = file.readinto, file.close
-
-sys.modules["machine"] = machine
-"""
 
 FEED_IN_CHUNKS = """
 import micropython, viperlite

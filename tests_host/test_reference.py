@@ -114,6 +114,7 @@ def test_each_operator_has_a_reference_that_these_tests_reach():
     reached = {op.kind for graph in graphs for op in graph.operators}
     reached.add("RELU_N1_TO_1")  # TFLM has it only as a fused activation, which is the same code
     reached.add("TREE_ENSEMBLE")  # test_onnx.py holds it to ONNX Runtime
+    reached |= {"RFFT2D", "REAL", "IMAG", "COMPLEX_ABS"}  # and test_spectra.py these, to LiteRT
     assert reached == lowerings().keys() & references().keys()
 
     # Front ends make the others, which TFLM does not have. The oracle keeps variables itself.

@@ -26,12 +26,13 @@ from tests_host.helpers.graphs import constant, operator, random_inputs, tensor
 from tests_host.helpers.impulses import Dsp, Export, dense_network, image_export
 from tests_host.helpers.layers import activation, extreme_inputs, side_by_side, weighted
 from tests_host.helpers.networks import echo
+from tests_host.helpers.onnx_models import written
 from viperlite_tools import api
 from viperlite_tools.api.diagnosis import SAMPLE_MODELS
 from viperlite_tools.front_ends.edge_impulse.kmeans import Clusters
 from viperlite_tools.front_ends.mfcc.layers import cepstra_operator, levels_operator
 from viperlite_tools.front_ends.mfcc.settings import Mfcc
-from viperlite_tools.graph import Operator
+from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.graph.forests import Branch, Forest, Leaf
 from viperlite_tools.tflite_writer import write_tflite
 
@@ -210,6 +211,27 @@ def short_fft(rng, _):
     return with_extreme_inputs(rng, [operator("SignalRfft", [x], y, options), levels, cepstra])
 
 
+def transforms(rng, folder):
+    """One that is a layer of its own, and one that becomes part of a FrameSpectra."""
+    body = """z = DFT<axis=1, onesided=1>(x) a = ReduceL2(z, last)
+        f = Flatten(x) s = Mul(f, f) power = ReduceMean(s, last)"""
+    path = written(folder, "float[1,70,1] x", body, outputs="a, power", last=[-1])
+    graph = api.open_model(path)
+    x, y = float_layers.floats(2, 1, 9), tensor((2, 1, 5), "complex64")
+    rfft = Operator("RFFT2D", [x, constant(np.int32([1, 9]))], [y])
+    ends = [
+        Operator(kind, [y], [float_layers.floats(2, 1, 5)]) for kind in ("COMPLEX_ABS", "IMAG")
+    ]
+    whole = Graph(
+        "transforms",
+        [*graph.inputs, x],
+        [*graph.outputs, *(op.output for op in ends)],
+        [*graph.operators, rfft, *ends],
+    )
+    rows = {f"input_{n}": rng.normal(size=(2, *x.shape)) for n, x in enumerate(whole.inputs)}
+    return whole, {name: np.float32(each) for name, each in rows.items()}
+
+
 def sensor_blocks(rng, folder):
     scaling, filtered = rng.uniform(0.5, 2, (2, 7)), {"filter_type": "low"}
     blocks = [
@@ -261,7 +283,7 @@ def detector(family, shape, **options):
 
 
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
-MODELS += [assorted_operators, unrolled_cells, in_vectors, boxes]
+MODELS += [assorted_operators, unrolled_cells, in_vectors, boxes, transforms]
 MODELS += [
     detector("fomo", (1, 4, 4, 3)),
     detector("yolov2", (1, 2, 2, 7), anchors="1,2", threshold=0.1),

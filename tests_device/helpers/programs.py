@@ -7,6 +7,23 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
+STAND_IN_MICROPHONE = """
+import sys
+
+class machine:
+    Pin = int
+
+    class I2S:
+        RX = MONO = 0
+
+        def __init__(self, bus, *, sck, ws, sd, mode, bits, format, rate, ibuf):
+            assert (bits, rate) == (16, 16000)
+            file = open("sound.pcm", "rb")
+            self.readinto, self.deinit = file.readinto, file.close
+
+sys.modules["machine"] = machine
+"""
+
 _PRELUDE = """
 import micropython, viperlite
 from array import array
