@@ -6,7 +6,7 @@ Floats are added in TFLM's order, and so give its bits.
 from viperlite.kernels.arithmetic import Requantized
 from viperlite.kernels.broadcast import Broadcast, row_of_a, row_of_b
 from viperlite.kernels.elements import load, store
-from viperlite.kernels.float32.softfloat import add, multiply
+from viperlite.kernels.float32.softfloat import SPECIAL, absolute, add, exponent_field, multiply
 from viperlite.kernels.int16.requantization import wide_output
 from viperlite.kernels.language import inline, int8, ptr8, ptr32, viper
 from viperlite.kernels.requantization import requantize
@@ -37,7 +37,7 @@ def run(p: Matmul, *, width: int) -> None:
                 if width == 2:
                     total = int16_output(p, a, b)
                 else:
-                    total = sum_of_products(p, a, b, width)
+                    total = sum_of_products(p, a, b, width, False)
                 if width == 1:
                     total = requantize(total, p.multiplier, p.shift, p, False, True)
                 store(dst, total, width)
@@ -47,17 +47,27 @@ def run(p: Matmul, *, width: int) -> None:
 
 
 @inline
-def sum_of_products(p: Terms, a: int, b: int, width: int) -> int:
+def sum_of_products(p: Terms, a: int, b: int, width: int, sparse: bool) -> int:
+    """For `sparse` floats, it pays to look for terms that are 0."""
     total = 0
     for _term in range(p.depth):
         if width == 1:
             total += (int8(ptr8(a)[0]) - p.a_zero_point) * (int8(ptr8(b)[0]) - p.b_zero_point)
         else:
-            product = multiply(ptr32(a)[0], ptr32(b)[0])
-            total = add(total, product)
+            left = ptr32(a)[0]
+            right = ptr32(b)[0]
+            if not sparse or may_count(left, right):
+                product = multiply(left, right)
+                total = add(total, product)
         a += p.a_term
         b += p.b_term
     return total
+
+
+@inline
+def may_count(a: int, b: int) -> bool:
+    """Whether a product may be other than 0. If one factor is 0, `a | b` is the other."""
+    return (absolute(a) != 0 and absolute(b) != 0) or exponent_field(a | b) == SPECIAL
 
 
 @inline

@@ -93,7 +93,7 @@ def fill_panel(p: Lanes, b: int, method: int) -> None:
                 value = int8(ptr8(src)[0]) - p.b_zero_point
             else:
                 value = ptr32(src)[0]
-            if method == FIXED:
+            if method == FIXED and value != 0:
                 value = truncated(value, point)
                 if (p.depth - term) & 1 == 0:  # see `fixed_row`
                     value = 0 - value
@@ -144,7 +144,9 @@ def fixed_row(p: Lanes, a: int, b: int, dst: int) -> None:
     w = ptr32(p.scratch + HEADER_BYTES)
     src = a
     while int(w) - (p.depth * LANES_BYTES + p.scratch + HEADER_BYTES):
-        value = truncated(ptr32(src)[0], point)
+        value = ptr32(src)[0]
+        if value:
+            value = truncated(value, point)
         for lane in unroll(LANES):
             term = upper_product(int32(w[lane]), value)
             totals[lane] = term - totals[lane]
@@ -157,7 +159,7 @@ def fixed_row(p: Lanes, a: int, b: int, dst: int) -> None:
         value = int32(sums[index])
         points = int32(sums[index + LANES]) + point
         if (value >> p.trusted_bits) + 1 >> 1 == 0 or points < LEAST_POINTS:
-            value = sum_of_products(p, a, index * p.b_step + b, 4)
+            value = sum_of_products(p, a, index * p.b_step + b, 4, True)
         else:
             value = from_fixed(value, 32 - points)
         ptr32(dst)[0] = value

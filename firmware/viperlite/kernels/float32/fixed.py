@@ -15,6 +15,7 @@ from viperlite.kernels.float32.fixed_sums import (
     shift_sums,
     unpack_weight,
 )
+from viperlite.kernels.float32.pixels import Pixels, next_pixel, store_pixel
 from viperlite.kernels.float32.softfloat import (
     FRACTION,
     HIDDEN_BIT,
@@ -27,7 +28,6 @@ from viperlite.kernels.float32.softfloat import (
     multiply,
 )
 from viperlite.kernels.language import Address, inline, int16, int32, ptr8, ptr32, uint, viper
-from viperlite.kernels.window import Sliding, slide
 
 LEAST_BITS = 17  # a total with fewer is too rough, however large its neighbours are
 NO_LEVEL = -1024  # of nothing but zeros
@@ -35,19 +35,18 @@ SPOILT = 1024  # the level of a pixel that has to be done exactly
 FILTER_BYTES = 8
 
 
-class Fixed(Sliding):
-    weights: Address  # [tap][input channel][filter]
+class Fixed(Pixels):
+    """The weights have a row for each tap and input channel, with a word for each filter.
+
+    A sparse layer's rows end with one more word, which has a bit for each weight that is not 0.
+    """
+
     filters: Address  # two words each: its bias as a sum; that one's level << 16 | its exponent
     drops: Address  # a byte for each input channel: minus its exponent
-    sums: Address  # scratch
     count: int  # of filters
-    channels: int
-    channel_step: int
-    filter_step: int  # in the output
-    dst_gap: int  # after each row of the output
+    input_bytes: int  # of a row of the weights
+    reached: int  # the filters that always count as having a term: -1, or 0 in a sparse layer
     trusted_bits: int  # a total with fewer may have cancelled too far
-    low: int
-    high: int
 
 
 @viper
@@ -61,9 +60,9 @@ def run(p: Fixed) -> None:
         while int(s) - end:
             s[0] = 0
             s = ptr32(int(s) + 4)
-        level = add_window(p, x, y, end)
+        level, reached = add_window(p, x, y, end)
         while True:
-            doubt = finish_sums(p, x, y, level, end)
+            doubt = finish_sums(p, x, y, level, reached, end)
             s = ptr32(p.sums)
             while doubt != 0 and int(s) != end:
                 if exponent_field(s[0]) >= doubt:
@@ -72,23 +71,19 @@ def run(p: Fixed) -> None:
             if doubt == 0:
                 break
             level = SPOILT
+            reached = -1
 
-        s = ptr32(p.sums)
-        out = ptr32(dst)
-        while int(s) - end:
-            out[0] = s[0]
-            out = ptr32(int(out) + p.filter_step)
-            s = ptr32(int(s) + 4)
-
-        dst += p.dst_step
-        x, y = slide(p, x, y)
-        if x == p.x_first:
-            dst += p.dst_gap
+        store_pixel(p, dst, end, 4)
+        x, y, dst = next_pixel(p, x, y, dst)
 
 
 @inline
-def add_window(p: Fixed, x: int, y: int, end: int) -> int:
-    """Add each input under the window to the sums, and give their level. Zeros add nothing."""
+def add_window(p: Fixed, x: int, y: int, end: int) -> tuple[int, int]:
+    """Add each input under the window to the sums. Zeros add nothing.
+
+    Gives their level, and a bit for each that has a term.
+    """
+    reached = p.reached
     level = NO_LEVEL
     sign = 0  # -1 while the sums are negated
     room = RUN
@@ -103,6 +98,7 @@ def add_window(p: Fixed, x: int, y: int, end: int) -> int:
                     size = exponent_field(value)
                     if uint(size - 1) < uint(SPECIAL - 1):
                         size -= ptr8(drop)[0]
+                        reached |= int32(ptr32(p.input_bytes - 4 + w)[0])
                         room -= 1
                         if (level - size | room) < 0:
                             level, sign, room = make_room(p, end, level, sign, room, size)
@@ -114,15 +110,16 @@ def add_window(p: Fixed, x: int, y: int, end: int) -> int:
                             add_products(ptr32(w), ptr32(p.sums), p.count, digits)
                     elif absolute(value):
                         level = SPOILT
-                    w += p.count << 2
+                        reached = -1
+                    w += p.input_bytes
                     source += p.channel_step
             else:
-                w += (p.count << 2) * p.channels
+                w += p.input_bytes * p.channels
             column += p.tap_step
         y += p.tap_row_step
     if sign:
         sign = negate_sums(ptr32(p.sums), end)
-    return level
+    return level, reached
 
 
 @inline
@@ -144,7 +141,7 @@ def make_room(
 
 
 @inline
-def finish_sums(p: Fixed, x: int, y: int, level: int, end: int) -> int:
+def finish_sums(p: Fixed, x: int, y: int, level: int, reached: int, end: int) -> int:
     """Turn the sums into outputs. One that has cancelled is good enough only beside larger ones.
 
     Gives the exponent field that some output must reach, for all to be good.
@@ -154,10 +151,12 @@ def finish_sums(p: Fixed, x: int, y: int, level: int, end: int) -> int:
     own = ptr32(p.filters)
     least = -1 if level >= SPOILT else 1 << LEAST_BITS
     while int(s) - end:
-        total, exponent = add_levelled(int32(s[0]), level, int32(own[0]), int32(own[1]) >> 16)
+        own_level = level if reached & 1 else NO_LEVEL
+        reached >>= 1
+        total, exponent = add_levelled(int32(s[0]), own_level, int32(own[0]), int32(own[1]) >> 16)
         exponent += int16(own[1]) - UNIT_BIAS
         size = total >> 31 ^ total
-        if uint(size) < uint(least) and level != NO_LEVEL:
+        if uint(size) < uint(least) and own_level != NO_LEVEL:
             value = sum_exactly(p, x, y, p.weights + int(s) - p.sums, own)
         elif total < 0 and p.low == 0:  # about half of a rectified layer's sums
             value = 0
@@ -188,7 +187,7 @@ def sum_exactly(p: Fixed, x: int, y: int, w: int, own: ptr32) -> int:
                         term = unpack_weight(term, int16(own[1]) - ptr8(p.drops)[channel])
                         term = multiply(term, value)
                         total = add(total, term)
-                w += p.count << 2
+                w += p.input_bytes
             column += p.tap_step
         y += p.tap_row_step
     term = from_fixed(int32(own[0]), (int32(own[1]) >> 16) + int16(own[1]) - UNIT_BIAS)

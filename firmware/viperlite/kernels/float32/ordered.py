@@ -4,27 +4,22 @@ Filters go in groups of LANES. A group's constants are the distance of its input
 many of its lanes count, their biases, and then their weights as [tap][input channel][lane].
 """
 
+from viperlite.kernels.float32.pixels import Pixels, next_pixel
 from viperlite.kernels.float32.softfloat import add, limit, multiply
-from viperlite.kernels.language import Address, inline, intrinsic, ptr32, uint, unroll, viper
-from viperlite.kernels.window import Sliding, is_inside, slide
+from viperlite.kernels.language import inline, intrinsic, ptr32, uint, unroll, viper
+from viperlite.kernels.window import is_inside, slide
 
 LANES = 4
 LANES_BYTES = 4 * LANES
 HEADER_WORDS = 2 + LANES
 
 
-class Ordered(Sliding):
-    weights: Address
-    sums: Address  # scratch: a group's, for each pixel if its weights take several steps
+class Ordered(Pixels):
+    """The sums are a group's, for each pixel if its weights take several steps."""
+
     groups: int
-    channels: int  # of the input, under each tap
-    channel_step: int
-    filter_step: int  # in the output
-    dst_gap: int  # after each row of the output
     starts: int  # whether this step has a group's first weights
     finishes: int
-    low: int
-    high: int
 
 
 @viper
@@ -123,10 +118,7 @@ def weigh_windows(p: Ordered, lanewise: bool, touching: bool, split: bool) -> No
 
         if split:
             sums = ptr32(int(sums) + LANES_BYTES)
-        dst += p.dst_step
-        x, y = slide(p, x, y)
-        if x == p.x_first:
-            dst += p.dst_gap
+        x, y, dst = next_pixel(p, x, y, dst)
 
 
 @inline

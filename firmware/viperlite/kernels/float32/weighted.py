@@ -5,6 +5,7 @@ would show, or an input is not a normal number, it is computed again exactly as 
 No pixel's result depends on another's, so the bits are the same in bands, and on two cores.
 """
 
+from viperlite.kernels.float32.pixels import Pixels, next_pixel, store_pixel
 from viperlite.kernels.float32.softfloat import (
     SPECIAL,
     absolute,
@@ -23,7 +24,6 @@ from viperlite.kernels.float32.sums import (
     unpack_weight,
 )
 from viperlite.kernels.language import Address, inline, ptr32, uint, viper
-from viperlite.kernels.window import Sliding, slide
 
 # A step's `status`: the exponent field that an output of the pixel must reach, for all to be good.
 DOUBT = 0
@@ -31,22 +31,16 @@ STATUS_BYTES = 4
 CERTAIN_DOUBT = 256
 
 
-class Weighted(Sliding):
-    weights: Address  # [tap][input channel][filter that it feeds]
+class Weighted(Pixels):
+    """The weights are [tap][input channel][filter that it feeds]."""
+
     bias: Address
     status: Address  # scratch
-    sums: Address  # scratch
     filters: int
-    channels: int  # of the input
-    channel_step: int
     fan: int  # how many filters an input feeds
     sums_step: int  # from those of one input channel to the next: 0 unless depthwise
-    filter_step: int  # in the output
-    dst_gap: int  # after each row of the output
     resume: int  # whether what is in dst takes the place of the bias
     trusted_bits: int  # a total with fewer has cancelled too far
-    low: int
-    high: int
 
 
 @viper
@@ -99,19 +93,10 @@ def run(p: Weighted) -> None:
             exact = 1
             continue
 
-        s = ptr32(p.sums)
-        w = ptr32(dst)
-        while int(s) - end:
-            w[0] = s[0]
-            w = ptr32(int(w) + p.filter_step)
-            s = ptr32(int(s) + SUM_BYTES)
-
+        store_pixel(p, dst, end, SUM_BYTES)
+        x, y, dst = next_pixel(p, x, y, dst)
         exact = 0
         remaining -= 1
-        dst += p.dst_step
-        x, y = slide(p, x, y)
-        if x == p.x_first:
-            dst += p.dst_gap
 
 
 @inline

@@ -15,6 +15,8 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Program, parts, slices, words
 
 LEAST_IN_A_BLOCK = 3  # filters
+SPARSE = 0.02  # of its weights are 0, in a layer where many sums may have no term
+MOST_IF_SPARSE = 32  # filters in a step: a word has a bit for each
 NO_EXPONENT = -1000  # a zero's
 LEAST_EXPONENT = -255  # of a filter, and of a channel
 FAR = 16  # places: a weight that is shifted further counts for no more in the choice of exponents
@@ -36,8 +38,12 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
     window, strides, (taps, channels, _) = at.window, at.strides, filters.weights.shape
     tiles = _tiles(filters)
     scratch = scratch or program.scratch(FLOAT_BYTES * max(map(len, tiles)))
+    is_sparse = _is_sparse(filters)
     for tile in tiles:
         packed, exponents, drops = _pack(filters.weights[..., tile])
+        if is_sparse:
+            reached = (filters.weights[..., tile] != 0) @ (1 << np.arange(len(tile)))
+            packed = np.dstack([packed, words(reached)])
         constants = {
             "weights": program.constant(packed),
             "filters": program.constant(_describe(filters.biases[tile], exponents)),
@@ -54,6 +60,8 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
                     dst=at.destination(batch, pixels.start, tile.start),
                     sums=scratch,
                     count=len(tile),
+                    input_bytes=FLOAT_BYTES * packed.shape[2],
+                    reached=0 if is_sparse else -1,
                     channels=channels,
                     channel_step=strides.channel,
                     filter_step=strides.filter,
@@ -65,9 +73,15 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
                 )
 
 
+def _is_sparse(filters: FloatFilters) -> bool:
+    """A sum with no term looks like one that has cancelled, and would be done again."""
+    return bool((filters.weights == 0).mean() > SPARSE)
+
+
 def _in_a_block(filters: FloatFilters) -> int:
     taps, channels, _ = filters.weights.shape
-    return (BLOCK_BYTES - aligned(channels)) // (taps * channels * FLOAT_BYTES + FILTER_BYTES)
+    most = (BLOCK_BYTES - aligned(channels)) // (taps * channels * FLOAT_BYTES + FILTER_BYTES)
+    return min(most - 1, MOST_IF_SPARSE) if _is_sparse(filters) else most
 
 
 def _tiles(filters: FloatFilters) -> list[range]:
