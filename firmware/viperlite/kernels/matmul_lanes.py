@@ -127,7 +127,7 @@ def ordered_row(p: Lanes, a: int, dst: int) -> None:
     sums = ptr32(p.scratch)
     for lane in unroll(LANES):
         sums[lane] = 0
-    add_in_order(sums, ptr32(p.scratch + HEADER_BYTES), ptr32(a), p.a_term, p.depth, False, False)
+    add_in_order(sums, ptr32(p.scratch + HEADER_BYTES), ptr32(a), p.a_term, p.depth, False)
     for lane in unroll(LANES):
         ptr32(dst)[0] = sums[lane]
         dst += p.dst_step

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from viperlite.kernels.float32.ordered import HEADER_WORDS, LANES, LANES_BYTES
+from viperlite.kernels.float32.ordered import HEADER_WORDS, LANES, LANES_BYTES, ONE_RUN, SEVERAL_RUNS
+from viperlite_tools.graph.windows import Axis
 from viperlite_tools.lower.shared.float_words import FLOAT_BYTES, activation_bounds
 from viperlite_tools.lower.weighted.float_filters import (
     ADJACENT,
@@ -40,9 +41,6 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
     window, strides, groups = at.window, at.strides, _groups(filters, at.strides)
     shape = window.rows.taps, window.columns.taps, groups[0].weights.shape[1]
     boxes = list(_boxes(shape))
-    is_plain = strides == ADJACENT and len(boxes) == 1 and not filters.depthwise
-    is_padded = any(axis.before or axis.after for axis in (window.rows, window.columns))
-    pointwise = is_plain and window.taps == 1 and not is_padded
     sums_step = LANES_BYTES * (len(boxes) > 1)
     if scratch is None or window.pixels * sums_step > LANES_BYTES:
         scratch = program.scratch(max(window.pixels * sums_step, LANES_BYTES))
@@ -54,11 +52,13 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
         products = len(chosen) * LANES * (len(rows) * len(taps) * len(channels) + OUTPUT_PRODUCTS)
         tap_step = window.columns.dilation * window.pixel_bytes
         channel_step = strides.channel if len(channels) > 1 else tap_step
+        touching = len(taps) == 1 or len(channels) * channel_step == tap_step
+        runs = _runs(filters, at, channel_step) if touching and len(boxes) == 1 else 0
         code = kernel(
             "float32.ordered",
             lanewise=_is_lanewise(filters, strides),
-            pointwise=pointwise,
-            touching=len(taps) == 1 or len(channels) * channel_step == tap_step,
+            runs=runs,
+            touching=touching,
             split=len(boxes) > 1,
         )
         cost, weights = products * program.costs.float_product, program.constant(block)
@@ -74,7 +74,8 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
                 dst=at.destination(batch, pixels.start, chosen[0].filters.start),
                 weights=weights,
                 sums=scratch + pixels.start * sums_step,
-                groups=len(chosen),
+                group_bytes=block.nbytes // len(chosen),
+                weights_end=weights + block.nbytes,
                 channels=len(channels),
                 channel_step=channel_step,
                 filter_step=strides.filter,
@@ -84,6 +85,22 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
                 **activation_bounds(filters.activation),
                 **fields,
             )
+
+
+def _runs(filters: FloatFilters, at: Placement, channel_step: int) -> int:
+    """The kernel's `runs`, for whole filters whose taps touch."""
+    is_plain = at.strides.filter == FLOAT_BYTES and (
+        _is_lanewise(filters, at.strides)
+        or (filters.count == filters.weights.shape[2] and channel_step == FLOAT_BYTES)
+    )
+    if not (is_plain and _meets_inputs(at.window.rows) and _meets_inputs(at.window.columns)):
+        return 0
+    return ONE_RUN if at.window.rows.taps == 1 else SEVERAL_RUNS
+
+
+def _meets_inputs(axis: Axis) -> bool:
+    """Whether no window lies wholly in the padding."""
+    return max(axis.before, axis.after) < axis.reach and axis.dilation <= axis.length
 
 
 def _is_lanewise(filters: FloatFilters, strides: Strides) -> bool:

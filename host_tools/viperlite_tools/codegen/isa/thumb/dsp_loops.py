@@ -246,6 +246,35 @@ def multiply_taps(
         b.emit("addi", SP, SP, 8)
 
 
+_FLOAT_LANES = range(FLOAT_LANES)
+_OUT, _W, _X, _X_STEP, _W_END, _SKIP, _BIASES = R[:7]
+
+
+def _float_terms(step: Expression, lanewise: int, copies: int) -> Unrolled:
+    """Added to s0 to s3. `vmul` and `vadd` take a cycle each, and `vmla` three."""
+
+    def term(b: Backend) -> None:
+        if step == 4 and not lanewise:
+            b.emit("vldm s4", _X)
+        else:
+            for lane in _FLOAT_LANES if lanewise else [0]:
+                b.emit("vldr", _X, 4 + lane, 4 * lane)
+            b.emit("add", _X, _X, _X_STEP)
+        b.emit("vldm", _W)
+        for lane in _FLOAT_LANES:
+            b.emit("fmul", 8 + lane, 8 + lane, 4 + lane * lanewise)
+        for lane in _FLOAT_LANES:
+            b.emit("fadd", lane, lane, 8 + lane)
+
+    return Unrolled(term, copies)
+
+
+def _add_terms(b: Backend, loop: Unrolled) -> None:
+    again = loop.emit(b, _SKIP)
+    b.emit("cmp", _W, _W_END)
+    b.emit("bne", again)
+
+
 def add_in_order(
     b: Backend,
     sums: Expression,
@@ -254,46 +283,53 @@ def add_in_order(
     step: Expression,
     count: Expression,
     lanewise: int,
-    whole: int,
 ) -> None:
-    """`vmul` and `vadd` take a cycle each, and `vmla` three."""
-    out, w, x, x_step, w_end, skip, biases = R[:7]
-    lanes = range(FLOAT_LANES)
-
-    def term(b: Backend) -> None:
-        if step == 4 and not lanewise:
-            b.emit("vldm s4", x)
-        else:
-            for lane in lanes if lanewise else [0]:
-                b.emit("vldr", x, 4 + lane, 4 * lane)
-            b.emit("add", x, x, x_step)
-        b.emit("vldm", w)
-        for lane in lanes:
-            b.emit("fmul", 8 + lane, 8 + lane, 4 + lane * lanewise)
-        for lane in lanes:
-            b.emit("fadd", lane, lane, 8 + lane)
-
-    loop = Unrolled(term, 8 if whole else 2)
+    loop = _float_terms(step, lanewise, 2)
     end = op("add", weights, op("mul", count, 4 * FLOAT_LANES))
-    start = {skip: loop.skip(b, count), w_end: end, out: sums, w: weights, x: src, x_step: step}
-    with b.by_hand(start):
-        if whole:
-            b.emit("li", biases, 0)
-            for lane in lanes:
-                b.emit("to float", biases, lane)
-            b.emit("addi", biases, w, -4 * FLOAT_LANES)
-        else:
-            for lane in lanes:
-                b.emit("vldr", out, lane, 4 * lane)
-        again = loop.emit(b, skip)
-        b.emit("cmp", w, w_end)
-        b.emit("bne", again)
-        if whole:
-            b.emit("vldm", biases)
-            for lane in lanes:
-                b.emit("fadd", lane, lane, 8 + lane)
-        for lane in lanes:
-            b.emit("vstr", out, lane, 4 * lane)
+    start = {_SKIP: loop.skip(b, count), _W_END: end, _OUT: sums, _W: weights, _X: src}
+    with b.by_hand(start | {_X_STEP: step}):
+        for lane in _FLOAT_LANES:
+            b.emit("vldr", _OUT, lane, 4 * lane)
+        _add_terms(b, loop)
+        for lane in _FLOAT_LANES:
+            b.emit("vstr", _OUT, lane, 4 * lane)
+
+
+def sum_in_order(
+    b: Backend,
+    sums: Expression,
+    biases: Expression,
+    weights: Expression,
+    src: Expression,
+    step: Expression,
+    count: Expression,
+    rows: Expression,
+    src_gap: Expression,
+    w_gap: Expression,
+    lanewise: int,
+) -> None:
+    left, x_skip, w_skip, w_row = R[7:11]
+    loop = _float_terms(step, lanewise, 8 if rows == 1 and not lanewise else 4)
+    run_bytes = op("mul", count, 4 * FLOAT_LANES)
+    start = {_SKIP: loop.skip(b, count), _W_END: op("add", weights, run_bytes), _BIASES: biases}
+    if rows != 1:
+        start |= {left: rows, x_skip: src_gap, w_skip: w_gap, w_row: op("add", run_bytes, w_gap)}
+    with b.by_hand(start | {_OUT: sums, _W: weights, _X: src, _X_STEP: step, LR: 0}):
+        for lane in _FLOAT_LANES:
+            b.emit("to float", LR, lane)
+        row = b.place()
+        _add_terms(b, loop)
+        if rows != 1:
+            for pointer, distance in ((_X, x_skip), (_W, w_skip), (_W_END, w_row)):
+                b.emit("add", pointer, pointer, distance)
+            b.emit("addi", left, left, -1)
+            b.emit("cmpi", left, 0)
+            b.emit("bne", row)
+        b.emit("vldm", _BIASES)
+        for lane in _FLOAT_LANES:
+            b.emit("fadd", lane, lane, 8 + lane)
+        for lane in _FLOAT_LANES:
+            b.emit("vstr", _OUT, lane, 4 * lane)
 
 
 def multiply_nine_taps(b: Backend, *arguments: Expression) -> None:
@@ -309,5 +345,6 @@ LOOPS = {
         multiply_taps,
         multiply_nine_taps,
         add_in_order,
+        sum_in_order,
     )
 }

@@ -10,6 +10,23 @@ from viperlite_tools.codegen.isa.xtensa.forms import A
 from viperlite_tools.codegen.isa.xtensa.hardware_loops import align, repeated
 from viperlite_tools.codegen.selection import Backend
 
+_LANES = range(FLOAT_LANES)
+_BIASES, _OUT, _W, _X, _X_STEP, _COUNT = A[10:]
+
+
+def _add_terms(b: Backend, lanewise: int) -> None:
+    """To f0 to f3. `madd.s` would round once, where TFLM rounds twice."""
+    with repeated(b, _COUNT):
+        for lane in _LANES[1:] if lanewise else []:
+            b.emit("lsi", _X, 4 + lane, 4 * lane)
+        b.emit("lsxp", _X, _X_STEP, 4)
+        for lane in _LANES:
+            b.emit("lsip", _W, 8 + lane, 4)
+        for lane in _LANES:
+            b.emit("fmul", 8 + lane, 8 + lane, 4 + lane * lanewise)
+        for lane in _LANES:
+            b.emit("fadd", lane, lane, 8 + lane)
+
 
 def add_in_order(
     b: Backend,
@@ -19,38 +36,50 @@ def add_in_order(
     step: Expression,
     count: Expression,
     lanewise: int,
-    whole: int,
 ) -> None:
-    """`madd.s` would round once, where TFLM rounds twice."""
-    spare, out, w, x, x_step, left = A[10:]
-    lanes = range(FLOAT_LANES)
-    with b.by_hand({out: sums, w: weights, x: src, x_step: step, left: count}):
-        if whole:
-            b.emit("li", spare, 0)
-            for lane in lanes:
-                b.emit("to float", spare, lane)
-            b.emit("addi", spare, w, -4 * FLOAT_LANES)
-        else:
-            for lane in lanes:
-                b.emit("lsi", out, lane, 4 * lane)
+    with b.by_hand({_OUT: sums, _W: weights, _X: src, _X_STEP: step, _COUNT: count}):
+        for lane in _LANES:
+            b.emit("lsi", _OUT, lane, 4 * lane)
         align(b)
-        with repeated(b, left):
-            for lane in lanes[1:] if lanewise else []:
-                b.emit("lsi", x, 4 + lane, 4 * lane)
-            b.emit("lsxp", x, x_step, 4)
-            for lane in lanes:
-                b.emit("lsip", w, 8 + lane, 4)
-            for lane in lanes:
-                b.emit("fmul", 8 + lane, 8 + lane, 4 + lane * lanewise)
-            for lane in lanes:
-                b.emit("fadd", lane, lane, 8 + lane)
-        if whole:
-            for lane in lanes:
-                b.emit("lsi", spare, 8 + lane, 4 * lane)
-            for lane in lanes:
-                b.emit("fadd", lane, lane, 8 + lane)
-        for lane in lanes:
-            b.emit("ssi", out, lane, 4 * lane)
+        _add_terms(b, lanewise)
+        for lane in _LANES:
+            b.emit("ssi", _OUT, lane, 4 * lane)
+
+
+def sum_in_order(
+    b: Backend,
+    sums: Expression,
+    biases: Expression,
+    weights: Expression,
+    src: Expression,
+    step: Expression,
+    count: Expression,
+    rows: Expression,
+    src_gap: Expression,
+    w_gap: Expression,
+    lanewise: int,
+) -> None:
+    left, x_skip, w_skip, zero = A[6:10]
+    start = {_OUT: sums, _BIASES: biases, _W: weights, _X: src, _X_STEP: step, _COUNT: count}
+    if rows != 1:
+        start |= {left: rows, x_skip: src_gap, w_skip: w_gap}
+    with b.by_hand(start | {zero: 0}):
+        for lane in _LANES:
+            b.emit("to float", zero, lane)
+        align(b)
+        row = b.place()
+        _add_terms(b, lanewise)
+        if rows != 1:
+            b.emit("add", _X, _X, x_skip)
+            b.emit("add", _W, _W, w_skip)
+            b.emit("addi", left, left, -1)
+            b.emit("bnez", left, row)
+        for lane in _LANES:
+            b.emit("lsi", _BIASES, 8 + lane, 4 * lane)
+        for lane in _LANES:
+            b.emit("fadd", lane, lane, 8 + lane)
+        for lane in _LANES:
+            b.emit("ssi", _OUT, lane, 4 * lane)
 
 
 def combine_row(
@@ -124,4 +153,4 @@ def combine_row(
         b.place(done)
 
 
-LOOPS = {f.__name__: f for f in (add_in_order, combine_row)}
+LOOPS = {f.__name__: f for f in (add_in_order, sum_in_order, combine_row)}
