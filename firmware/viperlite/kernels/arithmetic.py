@@ -71,6 +71,11 @@ def minimum(value: int, limit: int) -> int:
 
 
 @intrinsic
+def maximum(value: int, limit: int) -> int:
+    return limit if value < limit else value
+
+
+@intrinsic
 def clamp(value: int, low: int, high: int) -> int:
     if value > high:
         return high

@@ -11,6 +11,7 @@ from viperlite_tools.codegen.selection import Backend
 
 LIMITS = {
     "minimum": lambda a, b: ("min", a, b),
+    "maximum": lambda a, b: ("max", a, b),
     "clamp": lambda value, low, high: ("max", ("min", value, high), low),
     "saturate": lambda value, bits: (
         "max",
