@@ -55,7 +55,7 @@ def lower(op: Operator, program: Program) -> None:
     program.alias(y, history)
     program.step(
         kernel("tflm_signal.history"),
-        cycles=5 * parts * x.nbytes,
+        cycles=2 * parts * x.nbytes,
         src=x,
         history=history,
         countdown=program.state("countdown", np.array([parts], "<i4")),

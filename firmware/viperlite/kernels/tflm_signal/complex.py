@@ -13,11 +13,10 @@ def divided(sample: int, divisor: int) -> int:
 
 
 @inline
-def rotated_real(real: int, imaginary: int, twiddles: ptr32, cosine: int) -> int:
+def rotated(real: int, imaginary: int, twiddles: ptr32, index: int) -> tuple[int, int]:
     """`twiddles` has a cosine at this index and a sine after it."""
-    return int32(twiddles[cosine] * real - twiddles[cosine + 1] * imaginary) + HALF >> 15
-
-
-@inline
-def rotated_imaginary(real: int, imaginary: int, twiddles: ptr32, cosine: int) -> int:
-    return int32(twiddles[cosine] * imaginary + twiddles[cosine + 1] * real) + HALF >> 15
+    cosine = twiddles[index]
+    sine = twiddles[index + 1]
+    across = int32(cosine * real - sine * imaginary) + HALF >> 15
+    up = int32(cosine * imaginary + sine * real) + HALF >> 15
+    return across, up

@@ -1,6 +1,6 @@
 """The squared magnitude of a range of bins. The bins outside it are zero."""
 
-from viperlite.kernels.language import Address, Record, int16, ptr32, viper
+from viperlite.kernels.language import Address, Record, int16, ptr16, ptr32, viper
 
 
 class Energy(Record):
@@ -15,7 +15,6 @@ class Energy(Record):
 def run(p: Energy) -> None:
     index = 0
     dst = ptr32(p.dst)
-    src = ptr32(p.src)
     start = p.start
     while index - start:
         dst[index] = 0
@@ -24,9 +23,11 @@ def run(p: Energy) -> None:
     while index - p.end:
         index -= 1
         dst[index] = 0
-    while index - start:
-        index -= 1
-        point = src[index]
-        real = int16(point)
-        point = int16(point >> 16)
-        dst[index] = real * real + point * point
+    src = ptr16(p.src + (start << 2))
+    dst = ptr32(p.dst + (start << 2))
+    while int(dst) - (p.dst + (p.end << 2)):
+        real = int16(src[0])
+        imaginary = int16(src[1])
+        src = ptr16(int(src) + 4)
+        dst[0] = real * real + imaginary * imaginary
+        dst = ptr32(int(dst) + 4)

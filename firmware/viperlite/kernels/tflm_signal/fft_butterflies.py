@@ -10,7 +10,7 @@ from viperlite.kernels.language import (
     unroll,
     viper,
 )
-from viperlite.kernels.tflm_signal.complex import divided, rotated_imaginary, rotated_real
+from viperlite.kernels.tflm_signal.complex import divided, rotated
 
 
 class Butterflies(Record):
@@ -33,40 +33,45 @@ def run(p: Butterflies, *, first: bool) -> None:
             for part in unroll(4):
                 real[part] = divided(x[2 * part], 4)
                 imaginary[part] = divided(x[2 * part + 1], 4)
-            x = join_four(x, 4, real, imaginary)
-            x = ptr16(int(x) + 4)
+            join_four(x, 4, real, imaginary)
+            x = ptr16(int(x) + 16)
         else:
             w = ptr32(p.twiddles)
-            part_end = int(x) + stride
-            while int(x) - part_end:
-                start = int(x)
+            for _ in range(stride >> 2):
+                point = x
+                for part in unroll(3):
+                    point = ptr16(int(point) + stride)
+                    a = divided(point[0], 4)
+                    b = divided(point[1], 4)
+                    a, b = rotated(a, b, w, 2 * part)
+                    real[part + 1] = a
+                    imaginary[part + 1] = b
                 real[0] = divided(x[0], 4)
                 imaginary[0] = divided(x[1], 4)
-                for part in unroll(3):
-                    x = ptr16(int(x) + stride)
-                    a = divided(x[0], 4)
-                    b = divided(x[1], 4)
-                    real[part + 1] = rotated_real(a, b, w, 2 * part)
-                    imaginary[part + 1] = rotated_imaginary(a, b, w, 2 * part)
-                x = ptr16(start)
-                x = join_four(x, stride, real, imaginary)
-                x = ptr16(start + 4)
+                join_four(x, stride, real, imaginary)
+                x = ptr16(int(x) + 4)
                 w = ptr32(int(w) + 24)
             x = ptr16(int(x) + 3 * stride)
 
 
 @inline
-def join_four(x: ptr16, stride: int, real: list[int], imaginary: list[int]) -> ptr16:
-    """Store a butterfly's results, and give the place of the last."""
-    x[0] = real[0] + real[2] + real[1] + real[3]
-    x[1] = imaginary[0] + imaginary[2] + imaginary[1] + imaginary[3]
+def join_four(x: ptr16, stride: int, real: list[int], imaginary: list[int]) -> None:
+    """Store a butterfly's results."""
+    for part in unroll(2):
+        total = real[part] + real[part + 2]
+        real[part + 2] = real[part] - real[part + 2]
+        real[part] = total
+        total = imaginary[part] + imaginary[part + 2]
+        imaginary[part + 2] = imaginary[part] - imaginary[part + 2]
+        imaginary[part] = total
+    x[0] = real[0] + real[1]
+    x[1] = imaginary[0] + imaginary[1]
     x = ptr16(int(x) + stride)
-    x[0] = real[0] - real[2] + imaginary[1] - imaginary[3]
-    x[1] = imaginary[0] - imaginary[2] - real[1] + real[3]
+    x[0] = real[2] + imaginary[3]
+    x[1] = imaginary[2] - real[3]
     x = ptr16(int(x) + stride)
-    x[0] = real[0] + real[2] - real[1] - real[3]
-    x[1] = imaginary[0] + imaginary[2] - imaginary[1] - imaginary[3]
+    x[0] = real[0] - real[1]
+    x[1] = imaginary[0] - imaginary[1]
     x = ptr16(int(x) + stride)
-    x[0] = real[0] - real[2] - imaginary[1] + imaginary[3]
-    x[1] = imaginary[0] - imaginary[2] + real[1] - real[3]
-    return x
+    x[0] = real[2] - imaginary[3]
+    x[1] = imaginary[2] + real[3]

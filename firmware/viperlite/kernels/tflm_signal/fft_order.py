@@ -16,10 +16,10 @@ def run(p: Order) -> None:
     dst = ptr32(p.dst)
     src = ptr32(p.src)
     places = ptr16(p.places)
-    index = p.points
-    while index - p.pairs:
-        index -= 1
-        dst[places[index]] = 0
-    while index:
-        index -= 1
-        dst[places[index]] = src[index]
+    for _ in range(p.pairs):
+        dst[places[0]] = src[0]
+        src = ptr32(int(src) + 4)
+        places = ptr16(int(places) + 2)
+    for _ in range(p.points - p.pairs):
+        dst[places[0]] = 0
+        places = ptr16(int(places) + 2)

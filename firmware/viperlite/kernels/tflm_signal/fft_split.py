@@ -1,7 +1,7 @@
 """Turns the transform of paired samples into the spectrum of the real signal, in place."""
 
 from viperlite.kernels.language import Address, Record, int16, ptr16, ptr32, viper
-from viperlite.kernels.tflm_signal.complex import divided, rotated_imaginary, rotated_real
+from viperlite.kernels.tflm_signal.complex import divided, rotated
 
 
 class Split(Record):
@@ -22,17 +22,20 @@ def run(p: Split) -> None:
     high[1] = 0
 
     w = ptr32(p.twiddles)
-    while int(low) - int(high):
+    for _ in range(p.data_bytes >> 3):
         low = ptr16(int(low) + 4)
         high = ptr16(int(high) - 4)
         mirror = divided(high[0], 2)
-        even_real = divided(low[0], 2) + mirror
-        odd_real = even_real - mirror - mirror
+        real = divided(low[0], 2)
+        even_real = real + mirror
+        odd_real = real - mirror
         mirror = divided(0 - high[1], 2)
-        even_imaginary = divided(low[1], 2) + mirror
-        odd_imaginary = even_imaginary - mirror - mirror
-        real = int16(rotated_real(odd_real, odd_imaginary, w, 0))
-        imaginary = int16(rotated_imaginary(odd_real, odd_imaginary, w, 0))
+        imaginary = divided(low[1], 2)
+        even_imaginary = imaginary + mirror
+        odd_imaginary = imaginary - mirror
+        real, imaginary = rotated(odd_real, odd_imaginary, w, 0)
+        real = int16(real)
+        imaginary = int16(imaginary)
         low[0] = even_real + real >> 1
         low[1] = even_imaginary + imaginary >> 1
         high[0] = even_real - real >> 1

@@ -1,7 +1,7 @@
 """A frame of int16 samples times a window."""
 
 from viperlite.kernels.arithmetic import clamp
-from viperlite.kernels.language import Address, Record, int16, ptr16, viper
+from viperlite.kernels.language import Address, Record, int16, ptr16, scalars, unroll, viper
 
 
 class Taper(Record):
@@ -13,17 +13,22 @@ class Taper(Record):
 
 
 @viper
-def run(p: Taper, *, attenuates: bool) -> None:
-    """A window that `attenuates` has weights from 0 to 1, so nothing can overflow."""
+def run(p: Taper, *, attenuates: bool, unrolled: int) -> None:
+    """A window that `attenuates` has weights from 0 to 1, so nothing can overflow.
+
+    The count is a multiple of `unrolled`.
+    """
     src = ptr16(p.src)
     dst = ptr16(p.dst)
     weights = ptr16(p.weights)
-    shift = p.shift
-    index = p.count
-    while index:
-        index -= 1
-        if attenuates:
-            dst[index] = int16(src[index]) * weights[index] >> shift
-        else:
-            value = int16(src[index]) * int16(weights[index]) >> shift
-            dst[index] = clamp(value, -32768, 32767)
+    values = scalars(unrolled)
+    while int(src) - (p.src + 2 * p.count):
+        for index in unroll(unrolled):
+            values[index] = int16(src[index]) * int16(weights[index]) >> p.shift
+        for index in unroll(unrolled):
+            if not attenuates:
+                values[index] = clamp(values[index], -32768, 32767)
+            dst[index] = values[index]
+        src = ptr16(int(src) + 2 * unrolled)
+        dst = ptr16(int(dst) + 2 * unrolled)
+        weights = ptr16(int(weights) + 2 * unrolled)

@@ -1,3 +1,5 @@
+import math
+
 from viperlite_tools.front_ends.tflm_signal.operators.common import vectors
 from viperlite_tools.graph import Operator
 from viperlite_tools.lower import rules
@@ -19,8 +21,12 @@ def one_shift(op: Operator) -> str | None:
 def lower(op: Operator, program: Program) -> None:
     x, (y, shift) = op.inputs[0], op.outputs
     program.step(
-        kernel("tflm_signal.auto_scale", skips_lowest=op.kind == "MicroFrontendScale"),
-        cycles=20 * x.size,
+        kernel(
+            "tflm_signal.auto_scale",
+            skips_lowest=op.kind == "MicroFrontendScale",
+            unrolled=math.gcd(x.size, 4),
+        ),
+        cycles=11 * x.size,
         src=x,
         dst=y,
         shift=shift,

@@ -15,7 +15,7 @@ def lower(op: Operator, program: Program) -> None:
     x, shift = op.inputs
     program.step(
         kernel("tflm_signal.square_root"),
-        cycles=300 * x.size,
+        cycles=200 * x.size,
         src=x,
         dst=op.output,
         shift=shift,

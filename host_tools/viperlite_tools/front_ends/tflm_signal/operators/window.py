@@ -1,3 +1,5 @@
+import math
+
 from viperlite_tools.front_ends.tflm_signal.operators.common import (
     MAX_LENGTH,
     few_frames,
@@ -27,10 +29,11 @@ def whole_frames(op: Operator) -> str | None:
 def lower(op: Operator, program: Program) -> None:
     x, weights, shift = op.inputs[0], op.inputs[1].values, settings(op)["shift"]
     attenuates = bool(weights.min() >= 0 and int(weights.max()) <= 1 << shift)
+    unrolled = math.gcd(weights.size, 4)
     for start in range(0, x.nbytes, weights.nbytes):
         program.step(
-            kernel("tflm_signal.window", attenuates=attenuates),
-            cycles=12 * weights.size,
+            kernel("tflm_signal.window", attenuates=attenuates, unrolled=unrolled),
+            cycles=8 * weights.size,
             src=program.address(x) + start,
             dst=program.address(op.output) + start,
             weights=weights,
