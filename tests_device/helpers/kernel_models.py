@@ -3,6 +3,7 @@
 `python -m tests_device.helpers.kernel_models` writes those that `viperlite doctor` runs.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -183,8 +184,11 @@ def gated_cells(rng, dtype, units=5, times=8):
     def number(*shape):
         return elementwise.frozen(rng, assorted.data(rng, shape, dtype, 1 / 100))
 
+    weights = number(units, units)
+    weights.quantization = weights.quantization and replace(weights.quantization, zero_points=(0,))
     for _ in range(times):
-        gate = apply("LOGISTIC", apply("ADD", states[-1], number(units)))
+        mixed = apply("FULLY_CONNECTED", states[-1], weights)
+        gate = apply("LOGISTIC", apply("ADD", mixed, number(units)))
         fresh = apply("TANH", apply("MUL", states[-1], number(units)))
         fresh = apply("MUL", fresh, apply("SUB", number(), gate))
         kept = apply("MUL", gate, states[-1], fused_activation_function="RELU")

@@ -6,10 +6,13 @@ import itertools
 
 import numpy as np
 
+from viperlite.kernels import chain
+from viperlite.kernels.float32 import operations
 from viperlite_tools.codegen.lines import exact_lines
 from viperlite_tools.graph import Operator
 from viperlite_tools.kinds import stored
 from viperlite_tools.lower.elementwise.broadcasting import broadcast
+from viperlite_tools.lower.shared.chaining import add_link, operand_fields, suits_a_chain
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import Program
 
@@ -26,7 +29,11 @@ def add_linearly(op: Operator, program: Program) -> bool:
     key = op.kind, op.options["fused_activation_function"], y.dtype, *scalings
     if key not in _found:
         _found[key] = _fields(op)
-    if fields := _found[key]:
+    fields = _found[key]
+    if fields and y.dtype == "int8" and suits_a_chain(program, y, *op.inputs):
+        operands = operand_fields(program, *op.inputs)
+        add_link(program, chain.Line, y, CYCLES, operation=operations.ADD, **operands, **fields)
+    elif fields:
         code = kernel("linear", unsigned=y.dtype == "uint8")
         broadcast(program, code, CYCLES, op.inputs, y, **fields)
     return bool(fields)

@@ -6,6 +6,7 @@ from functools import partial
 
 from viperlite.kernels import chain
 from viperlite.kernels.float32 import operations
+from viperlite.kernels.requantization import LARGEST_FOLDED_SHIFT, addend_of
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import activation_range, quantize_multiplier
 from viperlite_tools.kinds import stored
@@ -70,7 +71,9 @@ def multiply_quantized(op: Operator, program: Program) -> None:
         "high": high,
     }
     wide = y.dtype == "int16" or shift >= 0
-    if y.dtype == "int8" and not (wide or prelu) and suits_a_chain(program, y, a, b):
+    is_foldable = y.dtype == "int8" and (low, high) == (-128, 127) and not (wide or prelu)
+    if is_foldable and -shift <= LARGEST_FOLDED_SHIFT and suits_a_chain(program, y, a, b):
+        fields |= {"addend": addend_of(y.zero_point, -shift), "places": 1 - shift}
         fields |= operand_fields(program, a, b)
         add_link(program, chain.Product, y, CYCLES, operation=operations.MUL, **fields)
         return

@@ -63,12 +63,7 @@ def combine_floats(
     bounds = activation_bounds(op.options.get("fused_activation_function"))
     cycles = OPERATION_CYCLES[operation] + LIMIT_CYCLES
     if number <= operations.MUL and suits_a_chain(program, y, *operands):
-        fields = {
-            "operation": number,
-            "zero_point": 0,
-            **bounds,
-            **operand_fields(program, *operands),
-        }
+        fields = {"operation": number, **bounds, **operand_fields(program, *operands)}
         add_link(program, chain.Binary, y, cycles, form_of_pieces(program), **fields)
     else:
         broadcast(

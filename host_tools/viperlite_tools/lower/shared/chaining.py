@@ -17,13 +17,14 @@ LONGEST_VECTOR = 128
 MOST_LINKS = 12
 
 
+def may_chain(program: Program, y: Tensor) -> bool:
+    is_long = len(program.graph.operators) >= LEAST_LAYERS
+    return is_long and isinstance(program.address(y).base, Buffer)
+
+
 def suits_a_chain(program: Program, y: Tensor, *operands: Tensor) -> bool:
-    return (
-        len(program.graph.operators) >= LEAST_LAYERS
-        and y.size <= LONGEST_VECTOR
-        and all(x.size in (1, y.size) for x in operands)
-        and isinstance(program.address(y).base, Buffer)
-    )
+    is_short = y.size <= LONGEST_VECTOR and all(x.size in (1, y.size) for x in operands)
+    return is_short and may_chain(program, y)
 
 
 def operand_fields(program: Program, a: Tensor, b: Tensor) -> dict[str, Address | int]:

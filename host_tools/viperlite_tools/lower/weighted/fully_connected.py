@@ -6,6 +6,7 @@ from viperlite_tools.graph import Operator
 from viperlite_tools.graph.windows import Axis
 from viperlite_tools.kinds import data_of, weights_of
 from viperlite_tools.lower import rules
+from viperlite_tools.lower.recurrent.unrolled import share_weights
 from viperlite_tools.lower.registry import lowering
 from viperlite_tools.lower.shared.views import width_of
 from viperlite_tools.lower.shared.windows import SlidingWindow
@@ -71,6 +72,8 @@ OPTIONS = (*WEIGHTED_OPTIONS, "keep_num_dims", "asymmetric_quantize_inputs")
     options=OPTIONS,
 )
 def lower_quantized(op: Operator, program: Program) -> None:
+    if share_weights(op, program):
+        return
     weights = weights_of(op).values
     (count, depth), width = weights.shape, width_of(op.output)
     rows_as_pixels = SlidingWindow(

@@ -8,7 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from viperlite.kernels.float32.ordered import HEADER_WORDS, LANES, LANES_BYTES, ONE_RUN, SEVERAL_RUNS
+from viperlite.kernels.float32.ordered import (
+    HEADER_WORDS,
+    LANES,
+    LANES_BYTES,
+    ONE_RUN,
+    SEVERAL_RUNS,
+)
 from viperlite_tools.graph.windows import Axis
 from viperlite_tools.lower.shared.float_words import FLOAT_BYTES, activation_bounds
 from viperlite_tools.lower.weighted.float_filters import (
