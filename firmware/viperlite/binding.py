@@ -11,6 +11,7 @@ from viperlite.table import (
     BLOCK_REGION,
     CONTROL,
     NO_BLOCK,
+    OPTIONAL,
     PAUSE,
     STEP_BYTES,
     STOP,
@@ -43,6 +44,7 @@ class Binder:
         self.steps = model._steps
         self.originals: list[Call] = []  # the calls that have a record of their own
         self.reads: list[int] = []  # the positions of the calls that read a block
+        self.left_out: list[int] = []  # for each OPTIONAL step: its block's position, or 0 in RAM
         self.streamed_bytes = 0
         self.buffered = NO_BLOCK  # the streamed block that the calls so far leave in the buffer
         self._table, self._regions, self._description = model._table, model.memory, description
@@ -86,14 +88,17 @@ class Binder:
                 raise damage(table.name, "a step names a kernel or block that it does not have")
             if flags & PAUSE:
                 self.add(self.steps.pause)
-            constants = self._constants(block)
+            is_left_out = flags & OPTIONAL and block not in self._blocks
+            if flags & OPTIONAL:
+                self.left_out.append(is_left_out and self._description["block_starts"][block])
+            constants = self._buffer if is_left_out else self._constants(block)
             if words:
                 record = self._read_record(4 * words)
                 call = self._bind(kernels[kernel], record, lengths >> 8, constants, ops)
                 self.originals.append(call)
             else:  # a repeat, which shares its record
                 call = self.originals[kernel]
-            if not flags & BESIDE:
+            if not (flags & BESIDE or is_left_out):
                 self.add((both, call + beside) if beside else call, flags & STOP)
             beside = flags & BESIDE and call
 
@@ -142,7 +147,7 @@ class Binder:
                 views.append(memoryview(target)[offset : offset + size])
         if views is None:
             return kernel.run, self.steps.word_address(record)
-        return kernel.bind_step(record, views, ops)
+        return kernel.bind_step(record, views, ops, self)
 
     def _constants(self, block: int) -> Any:
         """Where a block is when its step runs, adding the calls that bring it there."""

@@ -27,6 +27,7 @@ class Table:
         self.name, self.file, self.stops = name, file, stops
         self.seek = source.seek
         self.readinto: Any = source.readinto
+        self.source = source
         self.reader = self._read_again  # bound once, for all calls to share
         self._state_at = state_at
         self._state: list[Call] = []

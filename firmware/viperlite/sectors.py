@@ -34,6 +34,9 @@ class Sectors:
     def seek(self, position: int) -> None:
         self.position = position
 
+    def tell(self) -> int:
+        return self.position
+
     @viper
     def readinto(self, buffer: Any) -> int:
         start = int(self.position)

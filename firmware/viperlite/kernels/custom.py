@@ -46,7 +46,7 @@ class KernelLayer:
 
 
 def bind_step(
-    record: bytearray, views: list[memoryview], ops: dict[str, Any]
+    record: bytearray, views: list[memoryview], ops: dict[str, Any], _: Any
 ) -> tuple[Callable[[Any], Any], KernelLayer]:
     layer = KernelLayer(CUSTOM_LAYERS[struct.unpack_from("<I", record)[0]], views)
     kernel = ops.get(layer.name, CUSTOM_KERNELS[layer.name])

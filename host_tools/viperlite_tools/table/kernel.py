@@ -17,6 +17,7 @@ class Kernel:
     name: str  # "softmax", "float32.pool"
     parameters: tuple[tuple[str, int], ...] = ()
     source: str | None = field(default=None, repr=False)  # a user's code, in place of a file
+    is_optional: bool = False  # a board leaves out its steps whose blocks are not in RAM
 
     @property
     def uses_vector_unit(self) -> bool:

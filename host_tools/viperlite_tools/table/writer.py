@@ -151,6 +151,7 @@ class _Steps:
 
     def _call(self, record: SharedRecord, flags: int) -> None:
         call, signature = record.first, record.first.signature
+        flags |= table.OPTIONAL * signature.kernel.is_optional
         if record in self.numbers:
             self._step(flags, self.numbers[record], signature.block, [], [])
             return
