@@ -202,6 +202,21 @@ def unrolled_cells(rng, _):
     return graph, assorted.inputs_of(rng, graph, rows=2)
 
 
+def embedding(rng, dtype, shape, index_type="int32"):
+    """Too large to stream for so few rows."""
+    table = elementwise.frozen(rng, assorted.data(rng, shape, dtype))
+    return operator(
+        "GATHER", [table, tensor((6,), index_type)], assorted.like(table, (6, shape[1]))
+    )
+
+
+def embeddings(rng, _):
+    graph = side_by_side(
+        [embedding(rng, "int8", (4099, 7)), embedding(rng, "float32", (331, 18), "int64")]
+    )
+    return graph, assorted.inputs_of(rng, graph, rows=2)
+
+
 def wake_word(_, folder):
     return api.open_model(write_manifest(folder)), hard_signals(320)
 
@@ -287,7 +302,7 @@ def detector(family, shape, **options):
 
 
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
-MODELS += [assorted_operators, unrolled_cells, in_vectors, boxes, transforms]
+MODELS += [assorted_operators, unrolled_cells, embeddings, in_vectors, boxes, transforms]
 MODELS += [
     detector("fomo", (1, 4, 4, 3)),
     detector("yolov2", (1, 2, 2, 7), anchors="1,2", threshold=0.1),

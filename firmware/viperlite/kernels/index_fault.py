@@ -3,7 +3,7 @@
 A kernel that calls Python stays viper, so this is apart from the one that does the work.
 """
 
-from viperlite.kernels.language import Address, Record, int32, ptr32, viper
+from viperlite.kernels.language import Address, Record, inline, int32, ptr32, viper
 
 
 class IndexFault(Record):
@@ -21,6 +21,11 @@ def out_of_range(layer: int, position: int, length: int) -> None:
 
 @viper
 def run(p: IndexFault) -> None:
+    report(p)
+
+
+@inline
+def report(p: IndexFault) -> None:
     position = int32(ptr32(p.fault)[0])
     if position >= 0:
         out_of_range(p.layer, position, p.length)

@@ -4,7 +4,7 @@ A step may hold only a part of the table. It leaves the indices of other rows to
 """
 
 from viperlite.kernels.elements import move
-from viperlite.kernels.language import Address, Record, int32, ptr8, ptr32, uint, viper
+from viperlite.kernels.language import Address, Record, inline, int32, ptr8, ptr32, uint, viper
 
 
 class TakeRows(Record):
@@ -22,6 +22,15 @@ class TakeRows(Record):
     fault: Address  # scratch: the position of the first index that is out of range, or -1
 
 
+@inline
+def index_at(indices: ptr32, position: int, words: int) -> int:
+    """An int64 beyond int32 gives one that is out of range."""
+    if words == 2:
+        if indices[2 * position + 1]:
+            return -1
+    return int32(indices[position * words])
+
+
 @viper
 def run(p: TakeRows, *, width: int, words: int) -> None:
     indices = ptr32(p.indices)
@@ -29,10 +38,7 @@ def run(p: TakeRows, *, width: int, words: int) -> None:
     if p.start == 0:
         fault[0] = -1
     for position in range(p.start, p.stop):
-        index = int32(indices[position * words])
-        if words == 2:
-            if indices[2 * position + 1]:
-                index = -1
+        index = index_at(indices, position, words)
         if uint(index) >= uint(p.length) and int32(fault[0]) < 0:
             fault[0] = position
         index -= p.first

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator
+from viperlite.kernels.read_rows import fingerprint_of_ends
+from viperlite.littlefs import SECTOR_BYTES
+from viperlite_tools.codegen.tuning import aligned
+from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.kinds import data_of
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.registry import lowering
@@ -18,6 +22,10 @@ from viperlite_tools.table.program import BLOCK_BYTES, STEP_CYCLES, Program, par
 
 INDEX_CYCLES = 60
 ROW_CYCLES = 80
+LEAST_BUNDLE_BYTES = 64
+MOST_BUNDLES = 4096  # each has a fingerprint
+READ_CYCLES = 12_000  # to start a read from flash,
+READ_BYTES = 1024  # which is as long as streaming this many takes
 
 
 def indices_fit(op: Operator) -> str | None:
@@ -56,14 +64,20 @@ def _take_rows(op: Operator, program: Program) -> None:
     code = kernel("take_rows", width=width, words=width_of(indices) // 4)
     row_cycles = ROW_CYCLES + row_bytes // width * ELEMENT_CYCLES
     most_rows = outer * length if x.data is None else BLOCK_BYTES // row_bytes
+    bundle_rows = _bundle_rows(x, indices, row_bytes) if outer == 1 else 0
+    blocks = list(parts(length, most_rows))
+    if bundle_rows:
+        code, most_rows = replace(code, is_optional=True), most_rows // bundle_rows * bundle_rows
+        blocks = [range(n, min(n + most_rows, length)) for n in range(0, length, most_rows)]
     most_planes = min(most_rows // length, STEP_CYCLES // (row_cycles * indices.size))
     fault = program.scratch(4)
     for planes in parts(outer, most_planes):
-        for rows in parts(length, most_rows):
+        for rows in blocks:
             if x.data is None:
                 src = program.address(x) + planes.start * length * row_bytes
             else:
-                src = program.constant(x.data.reshape(outer, length, -1)[np.ix_(planes, rows)])
+                part = x.data.reshape(outer, length, -1)[np.ix_(planes, rows)]
+                src = program.constant(_in_bundles(part[0], bundle_rows) if bundle_rows else part)
             copying = len(planes) * row_cycles
             for chosen in slices(indices.size, INDEX_CYCLES + copying):
                 program.step(
@@ -82,4 +96,39 @@ def _take_rows(op: Operator, program: Program) -> None:
                     row_bytes=row_bytes,
                     fault=fault,
                 )
-    program.step(kernel("index_fault"), INDEX_CYCLES, fault=fault, layer=op.index, length=length)
+    fields = {"fault": fault, "layer": op.index, "length": length}
+    if not bundle_rows:
+        program.step(kernel("index_fault"), INDEX_CYCLES, **fields)
+        return
+    bundles = _in_bundles(x.values.reshape(length, -1), bundle_rows).astype(np.int64)
+    program.step(
+        kernel("read_rows", **dict(code.parameters)),
+        INDEX_CYCLES,
+        blocks=len(blocks),
+        block_rows=most_rows,
+        bundle_rows=bundle_rows,
+        row_bytes=row_bytes,
+        count=indices.size,
+        indices=indices,
+        dst=y,
+        fingerprints=fingerprint_of_ends(bundles[:, 0], bundles[:, -1]).astype("<u2"),
+        bundle=program.scratch(bundle_rows * row_bytes),
+        **fields,
+    )
+
+
+def _bundle_rows(x: Tensor, indices: Tensor, row_bytes: int) -> int:
+    """How many rows to read from flash at a time, or 0 if streaming them all is as quick."""
+    rows = -(-max(LEAST_BUNDLE_BYTES, x.nbytes // MOST_BUNDLES) // row_bytes)
+    rows = aligned(rows, 4 // math.gcd(4, row_bytes))
+    is_quicker = indices.size * (rows * row_bytes + READ_BYTES) < x.nbytes
+    is_one_step = indices.size * (READ_CYCLES + row_bytes * ELEMENT_CYCLES) <= STEP_CYCLES
+    is_large = x.data is not None and x.nbytes > 2 * BLOCK_BYTES
+    fits = is_one_step and rows * row_bytes <= SECTOR_BYTES
+    return rows if is_large and is_quicker and fits else 0
+
+
+def _in_bundles(rows: np.ndarray, bundle_rows: int) -> np.ndarray:
+    """The words of each, with zeros to fill the last."""
+    padded = np.pad(rows, ((0, -len(rows) % bundle_rows), (0, 0)))
+    return padded.reshape(len(padded) // bundle_rows, -1).view("<u4")
