@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from viperlite.kernels.small_pool import MOST_CELLS
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.fixed_point import activation_range
-from viperlite_tools.graph.windows import window_axes
+from viperlite_tools.graph.windows import Axis, window_axes
 from viperlite_tools.kinds import Trait, data_of, has
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.reductions.folded_sums import fold_window_sums
@@ -18,6 +21,7 @@ from viperlite_tools.lower.shared.windows import WINDOW_OPTIONS, images, window_
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import STEP_CYCLES, Program, parts, slices
 
+CELL_CYCLES = 25
 MAX_FLOAT_TAPS = 12288  # one window is the least work that a step can do
 
 
@@ -44,6 +48,8 @@ def lower_quantized(op: Operator, program: Program) -> None:
     low, high = activation_range(op.options["fused_activation_function"], y)
     if not average and (strips := Strips.of(program, window, x, y)):
         strips.take_maxima(low, high)
+        return
+    if _take_few_maxima(op, program):
         return
     tap_cycles, output_cycles = (28, 170) if average else (36, 80)
     output_cycles += window.taps * tap_cycles + window.rows.taps * 28
@@ -74,6 +80,39 @@ def lower_quantized(op: Operator, program: Program) -> None:
                 )
 
 
+def _take_few_maxima(op: Operator, program: Program) -> bool:
+    """Most pools have a few cells, and loops over those would take most of the time."""
+    x, y, window = data_of(op), op.output, window_of(op)
+    rows, columns = window.rows, window.columns
+    if columns == Axis(1):  # a sequence has the same code whichever way it lies
+        rows, columns = columns, rows
+        window = replace(window, rows=rows, columns=columns)
+    is_plain = not has(op, Trait.AVERAGE) and op.options["fused_activation_function"] == "NONE"
+    is_padded = any(axis.before or axis.after for axis in (rows, columns))
+    cycles = x.shape[3] * (window.taps * CELL_CYCLES + 30) + 100
+    if not is_plain or is_padded or window.taps > MOST_CELLS or cycles > STEP_CYCLES:
+        return False
+    code = kernel(
+        "small_pool",
+        rows=rows.taps,
+        columns=columns.taps,
+        width=width_of(x),
+        unsigned=x.dtype == "uint8",
+    )
+    program.overwrite(y, x, window.lead())
+    for batch in range(window.batches):
+        for pixels in slices(window.pixels, cycles):
+            program.step(
+                code,
+                cycles=len(pixels) * cycles,
+                src=program.address(x) + batch * window.image_bytes,
+                dst=program.address(y) + window.output_offset(batch, pixels.start),
+                channels=x.shape[3],
+                **window.fields(pixels),
+            )
+    return True
+
+
 def small_window(op: Operator) -> str | None:
     """A window covers at most 12,288 pixels.
 
@@ -98,6 +137,8 @@ def _covered(op: Operator) -> tuple[int, int]:
 def lower_float32(op: Operator, program: Program) -> None:
     x, y, window = data_of(op), op.output, window_of(op)
     average, (rows, columns) = has(op, Trait.AVERAGE), _covered(op)
+    if _take_few_maxima(op, program):
+        return
     tap_cycles, output_cycles, pixel_cycles = (395, 1050, 750) if average else (72, 220, 400)
     output_cycles += rows * (28 + columns * tap_cycles)
     program.overwrite(y, x, window.lead())
