@@ -56,6 +56,18 @@ def widen(tuning: Tuning, stored: np.ndarray) -> np.ndarray:
     return pairs.reshape(-1, 2, *pairs.shape[1:]).transpose(0, 2, 3, 1)
 
 
+def pack_pairs(tuning: Tuning, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A word for each two weights of a row, with which `add_both` adds four times their products.
+
+    Also gives the excess of each row's sum, as `pack_filters` does.
+    """
+    first, second = weights[:, ::2], weights[:, 1::2]
+    excess = first.sum(1) * tuning.input_offsets[0] + second.sum(1) * tuning.input_offsets[2]
+    if tuning.paired:
+        return second + (first << 16), excess
+    return (4 * first & 0xFFFF) + (4 * second << 16), excess
+
+
 def interleave(stored: np.ndarray, channels: np.ndarray, lanes: int) -> np.ndarray:
     """A row for each `lanes` filters: their weights, then their requantisation constants.
 

@@ -126,6 +126,7 @@ class Thumb2Dsp(Thumb2):
         "halfword": lambda words, index: ("load32", op("add", words, index // 2 * 4)),
         "pair_of": lambda first, second: ("pkhbt", first, second),
         "add_two": lambda total, pair, _, weights, __: ("smlad", pair, weights, total),
+        "add_both": lambda total, inputs, weights, _: ("smlad", inputs, weights, total),
         "add_one": lambda total, x, _, weights, odd: (f"smlab{'bt'[odd]}", x, weights, total),
         "ready_inputs": lambda word: word,
         "widen_input": lambda word, odd: ("odd bytes" if odd else "even bytes", word),

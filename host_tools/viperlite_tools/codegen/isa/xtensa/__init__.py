@@ -20,7 +20,7 @@ from viperlite_tools.codegen.encoding import (
 )
 from viperlite_tools.codegen.ir import Expression, Register, mask_width, signed, trailing_zeros
 from viperlite_tools.codegen.isa import shared
-from viperlite_tools.codegen.isa.xtensa import fpu_loops, mac16_bands, mac16_loops
+from viperlite_tools.codegen.isa.xtensa import fpu_loops, mac16_bands, mac16_loops, mac16_rows
 from viperlite_tools.codegen.isa.xtensa.forms import BASE, LOOP_MAC16_AND_FPU, A
 from viperlite_tools.codegen.isa.xtensa.hardware_loops import with_hardware_loops
 from viperlite_tools.codegen.scheduling import Timing, load, store
@@ -149,7 +149,7 @@ class XtensaMac16(Xtensa):
         "widen_weight": mac16_loops.widen_weight,
     }
     constants: ClassVar = {**Xtensa.constants, "FUSED": 1}
-    inner_loops: ClassVar = mac16_bands.LOOPS | mac16_loops.LOOPS | fpu_loops.LOOPS
+    inner_loops: ClassVar = mac16_bands.LOOPS | mac16_loops.LOOPS | mac16_rows.LOOPS | fpu_loops.LOOPS
     tuning = replace(
         Xtensa.tuning,
         tiles=((1, 1),),
