@@ -217,6 +217,21 @@ def embeddings(rng, _):
     return graph, assorted.inputs_of(rng, graph, rows=2)
 
 
+def sequences(rng, _):
+    """Depthwise layers over time, and the small pools that follow them."""
+    operators = []
+    for taps, stride in ((15, 1), (8, 3)):
+        x = activation(rng, (1, 1, 49, 6))
+        operators.append(layers.saturated_depthwise(rng, x, (1, taps), (1, stride), "SAME"))
+    for dtype in ("int8", "float32"):
+        x = assorted.data(rng, (1, 1, 7, 3), dtype)
+        window = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2}
+        y = assorted.like(x, (1, 1, 3, 3))
+        operators.append(operator("MAX_POOL_2D", [x], y, padding="VALID", **window))
+    graph = side_by_side(operators)
+    return graph, assorted.inputs_of(rng, graph, rows=3)
+
+
 def wake_word(_, folder):
     return api.open_model(write_manifest(folder)), hard_signals(320)
 
@@ -302,7 +317,7 @@ def detector(family, shape, **options):
 
 
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
-MODELS += [assorted_operators, unrolled_cells, embeddings, in_vectors, boxes, transforms]
+MODELS += [assorted_operators, unrolled_cells, embeddings, sequences, in_vectors, boxes, transforms]
 MODELS += [
     detector("fomo", (1, 4, 4, 3)),
     detector("yolov2", (1, 2, 2, 7), anchors="1,2", threshold=0.1),

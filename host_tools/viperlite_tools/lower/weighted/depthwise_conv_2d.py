@@ -25,6 +25,7 @@ from viperlite_tools.lower.weighted.layer_rules import (
     short_filters,
     short_windows,
 )
+from viperlite_tools.lower.weighted.over_time import OverTime
 from viperlite_tools.lower.weighted.sliding_depthwise import Slide
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Program, parts
@@ -91,9 +92,10 @@ def lower_quantized(op: Operator, program: Program) -> None:
     output_cost = (
         window.taps * costs.depthwise * _RELATIVE_COST[grouping] + costs.row_output * filters.width
     )
-    slide = Slide.of(program, filters, window)
-    if slide and slide.cost(program) + WORTH_A_KERNEL * costs.call < y.size * output_cost:
-        slide.lower(op, program)
+    ways = filter(None, (way.of(program, filters, window) for way in (Slide, OverTime)))
+    best = min(ways, key=lambda way: way.cost(program), default=None)
+    if best and best.cost(program) + WORTH_A_KERNEL * costs.call < y.size * output_cost:
+        best.lower(op, program)
         return
 
     code = kernel(
