@@ -148,3 +148,24 @@ def test_weights_meet_infinities_and_subnormals(board, scale, count):
         operator("FULLY_CONNECTED", [floats(*values.shape), weights], floats(len(values), count))
     )
     assert_equals_tflm(board, graph, [values], rtol=1e-6)
+
+
+@not_on_the_pico
+def test_depthwise_and_sparse_weights_meet_infinities_and_subnormals(board):
+    values = np.float32([SPECIALS, np.roll(SPECIALS, 3) / 4]).T[None]
+    x, window = floats(1, *values.shape), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
+    taps, eye = constant(np.float32([[[[0.5, 0], [0, -0.25]]]])), constant(np.eye(4, 2, dtype="f"))
+    depthwise = operator("DEPTHWISE_CONV_2D", [x, taps], floats(*x.shape), **window)
+    depthwise.options["depth_multiplier"] = 1
+    dense = operator("FULLY_CONNECTED", [x, eye], floats(len(SPECIALS), 4))
+    assert_equals_tflm(board, side_by_side([depthwise, dense]), [values], rtol=1e-6)
+
+
+@not_on_the_pico
+def test_a_small_pool_of_every_kind_of_float(board):
+    kinds = [np.nan, -np.nan, np.inf, -np.inf, 0, 1e-40, -1e-40, 2, -2, -3]
+    cells = np.float32(list(itertools.product(kinds, repeat=3))).T[None, None].copy()
+    window = {"filter_height": 1, "filter_width": 3, "stride_h": 1, "stride_w": 1}
+    x, y = floats(*cells.shape), floats(1, 1, 1, cells.shape[-1])
+    pool = operator("MAX_POOL_2D", [x], y, padding="VALID", **window)
+    assert_equals_tflm(board, chain(pool), [cells])

@@ -116,6 +116,30 @@ def test_faint_weights_meet_large_inputs(board, decades):
 
 
 @with_and_without_an_fpu
+def test_sums_that_have_no_term(board):
+    """Those of a sparse layer are known to be just the bias."""
+    rng, x = np.random.default_rng(15), floats(1, 40)
+    pruned = rng.standard_normal((70, 40)) * (rng.random((70, 40)) < 0.2)
+    faint = 10.0 ** rng.uniform(-9, 0, 70)
+    graph = side_by_side([dense(x, np.eye(40)), dense(x, pruned * faint[:, None], faint**2)])
+    rows = np.vstack([np.eye(40)[::13] * 1e3, np.zeros(40), rng.standard_normal(40)])
+    check(board, graph, rows[:, None])
+
+
+@with_and_without_an_fpu
+@pytest.mark.parametrize("taps", [2, 14, 62])
+def test_depthwise_sums_that_are_full_or_cancel(board, taps):
+    rng, shape = np.random.default_rng(taps), (1, 1, taps + 3, 3)
+    wavy = rng.standard_normal(taps)
+    weights = np.float32([np.full(taps, 1.9999), wavy - wavy.mean(), 10 ** (4 * wavy)]).T
+    inputs = [floats(*shape), constant(weights[None, None]), constant([3.9999, 0, 1e-3])]
+    layer = operator("DEPTHWISE_CONV_2D", inputs, floats(*shape), depth_multiplier=1, **SAME)
+    noise = rng.standard_normal(shape)
+    rows = [np.full(shape, -1.9999), np.full(shape, 1.9999), noise + 1e5, noise * 1e-38, noise]
+    check(board, chain(layer), rows)
+
+
+@with_and_without_an_fpu
 def test_long_sums(board):
     rng = np.random.default_rng(6)
     x = floats(1, 9000)

@@ -1,12 +1,9 @@
-"""Depthwise layers along one axis, and small pools, against TFLM."""
-
-import itertools
+"""Depthwise layers along one axis, against TFLM."""
 
 import numpy as np
 
-from tests_host.helpers.float_layers import floats
-from tests_host.helpers.graphs import chain, operator
-from tests_host.helpers.layers import activation, extreme_inputs, saturated_depthwise, side_by_side
+from tests_host.helpers.graphs import chain
+from tests_host.helpers.layers import activation, extreme_inputs, saturated_depthwise
 from viperlite_tools.lower.weighted.over_time import OverTime
 
 # The input's length and channels, the taps, the stride, the dilation and the padding.
@@ -38,12 +35,3 @@ def test_windows_of_many_shapes(board, monkeypatch):
     model = board.load(graph)
     assert any(name.startswith("over_time") for name in model.compiled.code)
     model.assert_matches_tflm(extreme_inputs(rng, graph, rows=3), raw=True)
-
-
-def test_a_small_pool_of_every_kind_of_float(board):
-    kinds = [np.nan, -np.nan, np.inf, -np.inf, 0, 1e-40, -1e-40, 2, -2, -3]
-    cells = np.float32(list(itertools.product(kinds, repeat=3))).T.reshape(1, 1, 1, 3, -1)
-    window = {"filter_height": 1, "filter_width": 3, "stride_h": 1, "stride_w": 1}
-    x, y = floats(*cells.shape[1:]), floats(1, 1, 1, cells.shape[-1])
-    graph = side_by_side([operator("MAX_POOL_2D", [x], y, padding="VALID", **window)])
-    board.load(graph).assert_matches_tflm(cells, raw=True)

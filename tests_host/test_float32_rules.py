@@ -86,7 +86,13 @@ def assert_stays_inside(step):
                 "dst": last_pixel + (count - 1) * p["filter_step"] + 4,
                 "src": last_input(p) + (p["channels"] - 1) * p["channel_step"] + 4,
             }
-        case "float32.pool":
+        case "float32.depthwise":
+            needs = {
+                "weights": p["channels"] * p["filter_bytes"],
+                "src": last_input(p) + (p["channels"] - 1) * p["channel_step"] + 4,
+                "dst": (p["pixels"] - 1) * p["dst_step"] + 4 * p["channels"],
+            }
+        case "float32.pool" | "small_pool":
             needs = {
                 "src": last_input(p) + 4 * p["channels"],
                 "dst": (p["pixels"] - 1) * p["dst_step"] + 4 * p["channels"],

@@ -6,6 +6,7 @@ rounding would show, or an input is not a normal number. No pixel's result depen
 """
 
 from viperlite.kernels.float32.fixed_sums import (
+    FULL_BITS,
     INPUT_BITS,
     RUN,
     UNIT_BIAS,
@@ -15,7 +16,7 @@ from viperlite.kernels.float32.fixed_sums import (
     shift_sums,
     unpack_weight,
 )
-from viperlite.kernels.float32.pixels import Pixels, next_pixel, store_pixel
+from viperlite.kernels.float32.pixels import Summed, next_pixel, store_pixel
 from viperlite.kernels.float32.softfloat import (
     FRACTION,
     HIDDEN_BIT,
@@ -35,7 +36,7 @@ SPOILT = 1024  # the level of a pixel that has to be done exactly
 FILTER_BYTES = 8
 
 
-class Fixed(Pixels):
+class Fixed(Summed):
     """The weights have a row for each tap and input channel, with a word for each filter.
 
     A sparse layer's rows end with one more word, which has a bit for each weight that is not 0.
@@ -117,6 +118,8 @@ def add_window(p: Fixed, x: int, y: int, end: int) -> tuple[int, int]:
                 w += p.input_bytes * p.channels
             column += p.tap_step
         y += p.tap_row_step
+    if level == NO_LEVEL:
+        reached = 0
     if sign:
         sign = negate_sums(ptr32(p.sums), end)
     return level, reached
@@ -151,12 +154,15 @@ def finish_sums(p: Fixed, x: int, y: int, level: int, reached: int, end: int) ->
     own = ptr32(p.filters)
     least = -1 if level >= SPOILT else 1 << LEAST_BITS
     while int(s) - end:
-        own_level = level if reached & 1 else NO_LEVEL
-        reached >>= 1
-        total, exponent = add_levelled(int32(s[0]), own_level, int32(own[0]), int32(own[1]) >> 16)
-        exponent += int16(own[1]) - UNIT_BIAS
+        total, exponent = add_levelled(int32(s[0]), level, int32(own[0]), int32(own[1]) >> 16)
         size = total >> 31 ^ total
-        if uint(size) < uint(least) and own_level != NO_LEVEL:
+        if uint(size) < uint(least) and reached >> (int(s) - p.sums >> 2 & 31) & 1 == 0:
+            # It has no term, and so is its bias to the last digit.
+            total = int32(own[0])
+            exponent = int32(own[1]) >> 16
+            size = (1 << FULL_BITS) - 1
+        exponent += int16(own[1]) - UNIT_BIAS
+        if uint(size) < uint(least):
             value = sum_exactly(p, x, y, p.weights + int(s) - p.sums, own)
         elif total < 0 and p.low == 0:  # about half of a rectified layer's sums
             value = 0

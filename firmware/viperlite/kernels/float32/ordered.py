@@ -4,10 +4,9 @@ Filters go in groups of LANES. A group's constants are the distance of its input
 many of its lanes count, their biases, and then their weights as [tap][input channel][lane].
 """
 
-from viperlite.kernels.float32.pixels import Pixels, next_pixel
+from viperlite.kernels.float32.pixels import Summed, next_pixel, part_inside
 from viperlite.kernels.float32.softfloat import add, limit, multiply
-from viperlite.kernels.language import Address, inline, intrinsic, ptr32, uint, unroll, viper
-from viperlite.kernels.window import is_inside
+from viperlite.kernels.language import Address, inline, intrinsic, ptr32, unroll, viper
 
 LANES = 4
 LANES_BYTES = 4 * LANES
@@ -16,7 +15,7 @@ ONE_RUN = 1
 SEVERAL_RUNS = 2
 
 
-class Ordered(Pixels):
+class Ordered(Summed):
     """The sums are a group's, for each pixel if its weights take several steps."""
 
     group_bytes: int
@@ -37,17 +36,8 @@ def run(p: Ordered, *, lanewise: bool, runs: int, touching: bool, split: bool) -
     dst = p.dst
     sums = ptr32(p.sums)
     for _ in range(p.pixels):
-        corner = p.src + y + x
-        skipped = 4 * HEADER_WORDS
-        rows = p.tap_rows
-        taps = p.taps
-        if not is_inside(p, x, y):
-            top, rows = inside(y, p.tap_rows, p.tap_row_step, p.image_bytes)
-            left, taps = inside(x, p.taps, p.tap_step, p.row_bytes)
-            corner += top * p.tap_row_step + left * p.tap_step
-            skipped += (top * p.taps + left) * p.channels * LANES_BYTES
-            if taps == 0:
-                rows = 0
+        corner, first, rows, taps = part_inside(p, x, y)
+        skipped = first * p.channels * LANES_BYTES + 4 * HEADER_WORDS
         if runs:
             weigh_runs(p, dst, corner, skipped, rows, taps * p.channels, lanewise, runs)
         else:
@@ -133,20 +123,6 @@ def weigh_window(
             finish_group(p, sums, group, ptr32(dst), p.filter_step, False)
             dst += group[1] * p.filter_step
         group = ptr32(int(group) + p.group_bytes)
-
-
-@inline
-def inside(position: int, taps: int, step: int, size: int) -> tuple[int, int]:
-    """Along one axis, the first tap that is not padding, and how many such there are."""
-    first = 0
-    count = 0
-    for _tap in range(taps):
-        if uint(position) < uint(size):
-            count += 1
-        elif position < 0:
-            first += 1
-        position += step
-    return first, count
 
 
 @intrinsic

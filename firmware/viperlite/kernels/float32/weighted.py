@@ -5,7 +5,7 @@ would show, or an input is not a normal number, it is computed again exactly as 
 No pixel's result depends on another's, so the bits are the same in bands, and on two cores.
 """
 
-from viperlite.kernels.float32.pixels import Pixels, next_pixel, store_pixel
+from viperlite.kernels.float32.pixels import Summed, next_pixel, store_pixel
 from viperlite.kernels.float32.softfloat import (
     SPECIAL,
     absolute,
@@ -31,7 +31,7 @@ STATUS_BYTES = 4
 CERTAIN_DOUBT = 256
 
 
-class Weighted(Pixels):
+class Weighted(Summed):
     """The weights are [tap][input channel][filter that it feeds]."""
 
     bias: Address

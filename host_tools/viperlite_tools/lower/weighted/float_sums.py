@@ -13,7 +13,7 @@ from viperlite_tools.graph.windows import Axis
 from viperlite_tools.kinds import data_of
 from viperlite_tools.lower.shared.float_words import FLOAT_BYTES
 from viperlite_tools.lower.shared.windows import SlidingWindow
-from viperlite_tools.lower.weighted import fixed_sums, ordered_sums, quick_sums
+from viperlite_tools.lower.weighted import depthwise_sums, fixed_sums, ordered_sums, quick_sums
 from viperlite_tools.lower.weighted.float_filters import (
     ADJACENT,
     BLOCK_WORDS,
@@ -36,7 +36,7 @@ def convolve_floats(
     program.count_macs(window.batches * window.pixels * filters.weights.size)
     sums = _summation(program, filters)
     if sums.takes_one_block(filters):
-        program.overwrite(y, x, window.lead(gathered=sums is not ordered_sums))
+        program.overwrite(y, x, window.lead(gathered=sums in (fixed_sums, quick_sums)))
     weigh(program, filters, window, program.address(x), program.address(y))
 
 
@@ -67,4 +67,6 @@ def new_scratch(program: Program, filters: int) -> Address:
 def _summation(program: Program, filters: FloatFilters) -> ModuleType:
     if program.tuning.has_fpu or not quick_sums.can_pack(filters.weights):
         return ordered_sums
-    return fixed_sums if fixed_sums.suits(filters) and not program.tuning.is_lean else quick_sums
+    if program.tuning.is_lean:
+        return quick_sums
+    return next((x for x in (fixed_sums, depthwise_sums) if x.suits(filters)), quick_sums)

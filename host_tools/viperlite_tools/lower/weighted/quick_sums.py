@@ -39,7 +39,7 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
     depth, most = filters.weights.size // filters.count, max(len(x.filters) for x in tiles)
     scratch = scratch or program.scratch(STATUS_BYTES + SUM_BYTES * most)
     for tile in tiles:
-        weights = program.constant(_pack(tile.weights))
+        weights = program.constant(pack(tile.weights))
         bias = program.constant(filters.biases[tile.filters.start : tile.filters.stop])
         fan, cycles = tile.weights.shape[2], _pixel_cycles(tile)
         for batch in range(window.batches):
@@ -103,7 +103,7 @@ def can_pack(weights: np.ndarray) -> bool:
     return bool(largest == 0 or ceiling / 2.0 ** (MAX_DISTANCE // 2) <= largest < ceiling)
 
 
-def _pack(weights: np.ndarray) -> np.ndarray:
+def pack(weights: np.ndarray) -> np.ndarray:
     exponents = np.frexp(weights)[1] - SIGNIFICAND_BITS
     distances = np.minimum(WEIGHT_EXPONENT - exponents, MAX_DISTANCE)
     distances[weights == 0] = MAX_DISTANCE
