@@ -169,7 +169,7 @@ def assorted_operators(rng, _):
     return graph, assorted.inputs_of(rng, graph, rows=3)
 
 
-def gated_cells(rng, dtype, units=5, times=8):
+def gated_cells(rng, dtype, units=17, times=8):
     """An unrolled recurrent layer's elementwise operators, whose outputs are joined at the end."""
     operators, states = [], [assorted.data(rng, (1, units), dtype, 1 / 64)]
     fixed = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}

@@ -17,6 +17,7 @@ from viperlite_tools.lower.weighted.integer_sums import dense
 from viperlite_tools.table.program import BLOCK_BYTES, Program, words
 
 CYCLES = 150
+LEAST_WEIGHTS = 256  # fewer are not worth a step of their own
 MOST_FILTERS = BLOCK_BYTES // 8
 
 
@@ -24,7 +25,8 @@ def share_weights(op: Operator, program: Program) -> bool:
     """Says whether it took the layer."""
     x, weights, y = data_of(op), weights_of(op), op.output
     is_time_step = len(program.wiring.readers(weights)) > 1 and y.size == weights.shape[0]
-    if not (is_time_step and y.dtype == "int8" and y.size <= MOST_FILTERS):
+    is_worth_it = weights.size >= LEAST_WEIGHTS and y.size <= MOST_FILTERS
+    if not (is_time_step and y.dtype == "int8" and is_worth_it):
         return False
     filters = filters_of(op, weights.values)
     biases, multipliers, shifts = filters.packed(program.tuning)[1].astype(np.int64).T
