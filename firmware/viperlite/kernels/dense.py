@@ -6,6 +6,7 @@ A long vector comes in several steps, which add to the same sums. The last one r
 from viperlite.kernels.arithmetic import Requantized
 from viperlite.kernels.elements import INT16, UINT8, width_of
 from viperlite.kernels.language import Address, inline, ptr8, ptr16, ptr32, viper
+from viperlite.kernels.overlaid import multiply_overlaid, overlay_inputs
 from viperlite.kernels.products import multiply_band, multiply_vector
 from viperlite.kernels.requantization import requantize_int16_row, requantize_row
 from viperlite.kernels.widening import fill, widen_words
@@ -29,8 +30,11 @@ class Dense(Requantized):
 
 
 @viper
-def run(p: Dense, *, widened: bool, wide: int, kind: int) -> None:
-    if p.widen:
+def run(p: Dense, *, widened: bool, wide: int, kind: int, overlaid: bool = False) -> None:
+    if overlaid:
+        if p.widen:
+            overlay_inputs(ptr32(p.patch), ptr32(p.src), p.groups)
+    elif p.widen:
         src_end = p.src + (p.groups << 1 + width_of(kind))
         widen_words(ptr32(p.patch), ptr32(p.src), src_end, p.groups, 1, kind)
     end = p.sums + (p.filters << 2)
@@ -43,7 +47,10 @@ def run(p: Dense, *, widened: bool, wide: int, kind: int) -> None:
                 ptr16(out), ptr32(p.sums), end, p.apart, ptr32(p.channels), p, wide, kind
             )
     else:
-        multiply(p, p.sums, p.patch, widened)
+        if overlaid:
+            multiply_overlaid(ptr32(p.sums), end, ptr32(p.weights), p.patch, p.groups, p.resume)
+        else:
+            multiply(p, p.sums, p.patch, widened)
         if kind == UINT8:
             remove_zero_point(p, end)
         if not wide and p.rectified:

@@ -6,6 +6,7 @@ nothing of the order or the form of their bytes.
 
 import numpy as np
 
+from viperlite.kernels.overlaid import ODD_OFFSET
 from viperlite_tools.codegen.tuning import Tuning
 
 GROUP = 4  # the inner loops take a filter's weights this many at a time
@@ -40,6 +41,15 @@ def pack_filters(
     if tuning.paired:
         groups = groups[..., [2, 3, 0, 1]]
     return (groups + stored_zero(tuning, zero_point)).astype(np.uint8), excess
+
+
+def pack_overlaid(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for `multiply_overlaid`."""
+    groups = np.pad(weights, ((0, 0), (0, -weights.shape[1] % GROUP))).reshape(
+        len(weights), -1, GROUP
+    )
+    excess = ODD_OFFSET * weights[:, 1::2].sum(1)
+    return (groups + np.array([128, 0, 128, 0])).astype(np.uint8), excess
 
 
 def is_stored_widened(tuning: Tuning, stored: np.ndarray) -> bool:

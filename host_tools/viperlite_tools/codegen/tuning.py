@@ -61,6 +61,7 @@ class Tuning:
     paired: bool = True  # weights are stored for two products a multiply, or else as they are
     input_offsets: tuple[int, ...] = (1, 1, 0, 0)  # that `widen_input` adds, within each four
     widens_small_layers: bool = True  # `multiply_band` also takes one filter by two pixels
+    overlays: bool = False  # an int8 dense layer takes `multiply_overlaid`
     halfword_taps: bool = False  # `multiply_nine_taps` takes nine int16 for each channel
 
     slides: bool = True  # depthwise layers may slide along their rows

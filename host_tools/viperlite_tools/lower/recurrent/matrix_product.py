@@ -20,7 +20,7 @@ class MatrixProduct:
         count, self._depth = weights.shape
         unscaled = Requantization(np.zeros(count, int), np.full(count, -1), 0, -128, 127)
         filters = IntegerFilters.of(weights, np.zeros(count, int), zero_point, unscaled)
-        _, channels = filters.packed(program.tuning)
+        _, channels = filters.packed_for_a_vector(program.tuning)
         self.biases = channels[:, 0].astype(np.int64)
         self._program = program
         self._vector = vector or program.scratch(self._depth)

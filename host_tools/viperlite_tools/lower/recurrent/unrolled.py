@@ -29,7 +29,7 @@ def share_weights(op: Operator, program: Program) -> bool:
     if not (is_time_step and y.dtype == "int8" and is_worth_it):
         return False
     filters = filters_of(op, weights.values)
-    biases, multipliers, shifts = filters.packed(program.tuning)[1].astype(np.int64).T
+    biases, multipliers, shifts = filters.packed_for_a_vector(program.tuning)[1].astype(np.int64).T
     fits = filters.saturated and np.abs(biases).max() < 2 ** (31 - chain.SHIFT_BITS)
     if not (fits and program.address(x).offset % 4 == 0 and may_chain(program, y)):
         return False

@@ -137,6 +137,16 @@ class IntegerFilters:
         )
         return stored, self.channels(excess)
 
+    def is_overlaid(self, tuning: Tuning) -> bool:
+        return tuning.overlays and self.kind == INT8
+
+    def packed_for_a_vector(self, tuning: Tuning) -> tuple[np.ndarray, np.ndarray]:
+        """`packed`, for the dense kernel."""
+        if not self.is_overlaid(tuning):
+            return self.packed(tuning)
+        stored, excess = packing.pack_overlaid(self.weights)
+        return stored, self.channels(excess)
+
     def zero_weights(self, tuning: Tuning) -> int:
         """A word of four stored weights of 0."""
         return packing.stored_zero(tuning, self.weight_zero_point) * 0x01010101

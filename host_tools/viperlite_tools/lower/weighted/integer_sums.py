@@ -55,10 +55,13 @@ def dense(
     On two cores, each takes half of the filters of every step.
     """
     costs = program.costs
-    stored, channels = filters.packed(program.tuning)
+    stored, channels = filters.packed_for_a_vector(program.tuning)
     (count, groups, _), planes = stored.shape, filters.width
     widened = packing.is_stored_widened(program.tuning, stored)
-    code = kernel("dense", widened=widened, wide=filters.wide, kind=filters.kind)
+    overlaid = filters.is_overlaid(program.tuning)
+    code = kernel(
+        "dense", widened=widened, overlaid=overlaid, wide=filters.wide, kind=filters.kind
+    )
     depths = list(parts(groups, DENSE_DEPTH // 4))
     if tied and groups > 1 and count * (4 * groups + filters.channel_bytes) > BLOCK_BYTES:
         # Each layer has scales of its own. With one group beside them, the rest is stored once.
@@ -71,7 +74,8 @@ def dense(
     )
     is_shared = not widened and program.is_worth_sharing(tile_weights * costs.dense / 2)
     cores = 2 if is_shared else 1
-    patches = [program.scratch(8 * len(depths[0]) * filters.sums_each) for _ in range(cores)]
+    patch_bytes = 8 * len(depths[0]) * filters.sums_each + 4 * overlaid
+    patches = [program.scratch(patch_bytes) for _ in range(cores)]
     if widened:  # such filters go two at a time
         held += held % 2
     plane_bytes = 4 * held

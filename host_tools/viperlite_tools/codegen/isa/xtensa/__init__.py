@@ -156,6 +156,7 @@ class XtensaMac16(Xtensa):
         paired=False,
         input_offsets=(128, 128, 128, 128),
         widens_small_layers=False,
+        overlays=True,
         halfword_taps=True,
         slides_by_hand=True,
         largest_fused_sum=mac16_bands.LARGEST_FUSED_SUM,

@@ -1,9 +1,9 @@
-"""MAC16's loop along a widened row, for depthwise layers over time."""
+"""MAC16's loops for depthwise layers over time, and for the rows of an int8 dense layer."""
 
 from __future__ import annotations
 
 from viperlite.kernels.over_time import HEADER_WORDS
-from viperlite.kernels.products import EMPTY_SUM
+from viperlite.kernels.products import EMPTY_SUM, EVEN_BYTES
 from viperlite_tools.codegen.ir import Expression, op
 from viperlite_tools.codegen.isa.xtensa.forms import A
 from viperlite_tools.codegen.isa.xtensa.hardware_loops import align, repeated
@@ -65,4 +65,48 @@ def weigh_row(
             b.emit("store8", total, out, 0)
 
 
-LOOPS = {"weigh_row": weigh_row}
+def multiply_overlaid(
+    b: Backend,
+    sums: Expression,
+    sums_end: Expression,
+    weights: Expression,
+    patch: Expression,
+    groups: Expression,
+    resume: Expression,
+) -> None:
+    """Seven instructions for four multiply-adds."""
+    surplus, word, out, out_end, w, x_start, count, kept, mask, zero, x, low, high = A[3:]
+    start = {out: op("add", sums, -4), out_end: op("add", sums_end, -4), w: weights}
+    start |= {x_start: op("add", patch, -4), count: groups, kept: resume}
+    with b.by_hand(start | {mask: EVEN_BYTES, zero: 0}):
+        b.emit("add shl 3", surplus, count, x_start)
+        b.emit("load32", surplus, surplus, 4)
+        b.emit("ssai", 8)
+        b.emit("load32", word, w, 0)
+        align(b)
+        row = b.place()
+        b.emit("mov", x, x_start)
+        b.emit("mul.aa.ll", zero, zero)
+        b.emit("ldinc", x, 0)
+        b.emit("ldinc", x, 1)
+        with repeated(b, count):
+            b.emit("and", low, word, mask)
+            b.emit("mula.da.ll", word, 0)
+            b.emit("mula.da.hh.ldinc", x, word, 0, 0)
+            b.emit("load32", word, w, 4)
+            b.emit("addi", w, w, 4)
+            b.emit("mula.da.ll", low, 1)
+            b.emit("mula.da.hh.ldinc", x, low, 1, 1)
+        b.emit("load32", x, out, 4)
+        b.emit("addi", out, out, 4)
+        b.emit("acclo", low)
+        b.emit("acchi", high)
+        b.emit("and", x, x, kept)
+        b.emit("sub", x, x, surplus)
+        b.emit("src", low, high, low)
+        b.emit("add", low, low, x)
+        b.emit("store32", low, out, 0)
+        b.emit("bne", out, out_end, row)
+
+
+LOOPS = {f.__name__: f for f in (weigh_row, multiply_overlaid)}
