@@ -169,3 +169,18 @@ def test_a_small_pool_of_every_kind_of_float(board):
     x, y = floats(*cells.shape), floats(1, 1, 1, cells.shape[-1])
     pool = operator("MAX_POOL_2D", [x], y, padding="VALID", **window)
     assert_equals_tflm(board, chain(pool), [cells])
+
+
+@not_on_the_pico
+@pytest.mark.parametrize("count", [1, 4])
+def test_nan_stays_out_of_the_gaps_of_a_transposed_convolution(board, count):
+    values = np.float32([1, np.nan, np.inf, -2, 3, 4]).reshape(1, 2, 3, 1)
+    y, weights = floats(1, 6, 6, count), np.full((count, 2, 1, 1), 0.5, "f")
+    inputs = [
+        constant(y.shape),
+        constant(weights),
+        floats(*values.shape),
+        constant([0.25] * count),
+    ]
+    layer = operator("TRANSPOSE_CONV", inputs, y, padding="SAME", stride_h=3, stride_w=2)
+    assert_equals_tflm(board, chain(layer), [values], rtol=1e-6)

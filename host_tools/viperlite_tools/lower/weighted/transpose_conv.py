@@ -176,4 +176,6 @@ def _places(mirror: Axis) -> Iterator[tuple[int, Axis, list[int]]]:
         taps = list(range(first_tap, mirror.taps, mirror.stride))[::-1] or [mirror.taps]
         outputs = len(range(place, mirror.length, mirror.stride))
         before, after = len(taps) - 1 - last_input, outputs + last_input - mirror.outputs
+        if first_tap >= mirror.taps:  # it lies wholly in the padding, since 0 times NaN is NaN
+            before, after = outputs, -mirror.outputs
         yield place, Axis(mirror.outputs, len(taps), before=before, after=after), taps
