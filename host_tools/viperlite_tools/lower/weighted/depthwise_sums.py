@@ -15,13 +15,16 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Program, parts, slices, words
 
 MOST_TAPS = 62  # with more, the room for their sum would leave a term too few digits
+LEAST_PRODUCTS = 500
 PIXEL_CYCLES, PRODUCT_CYCLES, SUM_CYCLES = 300, 160, 350
 
 
-def suits(filters: FloatFilters) -> bool:
+def suits(program: Program, filters: FloatFilters) -> bool:
+    """By the whole layer, so that its bands have the same bits."""
     taps, _, fan = filters.weights.shape
     is_plain = filters.depthwise and fan == 1 and taps <= MOST_TAPS
-    return is_plain and bool(np.isfinite(filters.biases).all())
+    is_worth_the_code = program.operator.output.size * taps >= LEAST_PRODUCTS
+    return is_plain and is_worth_the_code and bool(np.isfinite(filters.biases).all())
 
 
 def takes_one_block(filters: FloatFilters) -> bool:

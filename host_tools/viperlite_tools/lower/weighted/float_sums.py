@@ -69,4 +69,6 @@ def _summation(program: Program, filters: FloatFilters) -> ModuleType:
         return ordered_sums
     if program.tuning.is_lean:
         return quick_sums
-    return next((x for x in (fixed_sums, depthwise_sums) if x.suits(filters)), quick_sums)
+    if fixed_sums.suits(filters):
+        return fixed_sums
+    return depthwise_sums if depthwise_sums.suits(program, filters) else quick_sums
