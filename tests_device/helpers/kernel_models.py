@@ -218,11 +218,18 @@ def embeddings(rng, _):
 
 
 def sequences(rng, _):
-    """Depthwise layers over time, and the small pools that follow them."""
+    """Depthwise layers over time, small pools, and a dense layer that is not int8."""
     operators = []
     for taps, stride in ((15, 1), (8, 3)):
         x = activation(rng, (1, 1, 49, 6))
         operators.append(layers.saturated_depthwise(rng, x, (1, taps), (1, stride), "SAME"))
+    x, same = float_layers.floats(1, 1, 25, 3), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
+    shapes = (1, 1, 7, 3), x.shape
+    operators.append(
+        float_layers.weighted(rng, "DEPTHWISE_CONV_2D", x, *shapes, depth_multiplier=1, **same)
+    )
+    dense = weighted(rng, "FULLY_CONNECTED", activation(rng, (1, 9)), (3, 9), (1, 3))
+    operators.append(other_types.as_uint8(rng, dense))
     for dtype in ("int8", "float32"):
         x = assorted.data(rng, (1, 1, 7, 3), dtype)
         window = {"filter_height": 1, "filter_width": 2, "stride_h": 1, "stride_w": 2}

@@ -26,6 +26,7 @@ SAMPLE_MODELS = {
     for family, name in {
         "int8 layers with weights": "with_weights.tflite",
         "int8 layers of 16 channels": "in_vectors.tflite",
+        "layers over time": "sequences.tflite",
         "integer arithmetic": "integers.tflite",
         "moving data": "moves.tflite",
         "float32": "floats.tflite",
