@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite.kernels.read_rows import fingerprint_of_ends
-from viperlite.littlefs import SECTOR_BYTES
 from viperlite_tools.codegen.tuning import aligned
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.kinds import data_of
@@ -23,6 +22,7 @@ from viperlite_tools.table.program import BLOCK_BYTES, STEP_CYCLES, Program, par
 INDEX_CYCLES = 60
 ROW_CYCLES = 80
 LEAST_BUNDLE_BYTES = 64
+MOST_BUNDLE_BYTES = 4096  # a sector
 MOST_BUNDLES = 4096  # each has a fingerprint
 READ_CYCLES = 12_000  # to start a read from flash,
 READ_BYTES = 1024  # which is as long as streaming this many takes
@@ -124,7 +124,7 @@ def _bundle_rows(x: Tensor, indices: Tensor, row_bytes: int) -> int:
     is_quicker = indices.size * (rows * row_bytes + READ_BYTES) < x.nbytes
     is_one_step = indices.size * (READ_CYCLES + row_bytes * ELEMENT_CYCLES) <= STEP_CYCLES
     is_large = x.data is not None and x.nbytes > 2 * BLOCK_BYTES
-    fits = is_one_step and rows * row_bytes <= SECTOR_BYTES
+    fits = is_one_step and rows * row_bytes <= MOST_BUNDLE_BYTES
     return rows if is_large and is_quicker and fits else 0
 
 
