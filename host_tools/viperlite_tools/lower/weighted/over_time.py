@@ -22,6 +22,7 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Program, parts, words
 
 MOST_PAIRS = 20  # each is written out in the kernel
+PAIRED_COST = 1.5  # against a convolution, which has a tile of sums to share its loads
 LEAST_OUTPUTS = 4  # of a row
 SPARE_BYTES = range(2048, 8192)  # of the arena, to keep the output clear of the input
 
@@ -75,7 +76,9 @@ class OverTime:
 
     def step_cost(self, program: Program, outputs: int) -> float:
         costs = program.costs
-        row = outputs * (2 * self.pairs * costs.conv + costs.conv_output) + self.phases * costs.tap
+        product = costs.conv * (PAIRED_COST if program.tuning.paired else 1)
+        output = 2 * self.pairs * product + costs.conv_output
+        row = outputs * output + self.phases * costs.tap
         return self.window.pixel_bytes * (row + self.row_values(outputs) * costs.loose_input)
 
     def rows(self, span: range) -> list[range]:
