@@ -17,7 +17,6 @@ from viperlite.kernels.take_rows import index_at
 if TYPE_CHECKING:
     from viperlite.binding import Binder
     from viperlite.reading import Table
-    from viperlite.steps import Call
 
 BLOCKS_AT = 12  # where the record has `blocks`
 
@@ -83,7 +82,7 @@ def read(table: Table, position: int, buffer: memoryview) -> None:
         raise table.replaced()
 
 
-def bind_step(record: memoryview, views: list[memoryview], _: Any, binder: Binder) -> Call:
+def bind_step(record: memoryview, views: list[memoryview], _: Any, binder: Binder) -> Any:
     address = binder.steps.word_address(record)
     starts = binder.left_out[-struct.unpack_from("<I", record, BLOCKS_AT)[0] :]
     if not any(starts):

@@ -100,7 +100,8 @@ def _take_rows(op: Operator, program: Program) -> None:
     if not bundle_rows:
         program.step(kernel("index_fault"), INDEX_CYCLES, **fields)
         return
-    bundles = _in_bundles(x.values.reshape(length, -1), bundle_rows).astype(np.int64)
+    bundles = _in_bundles(x.values.reshape(length, -1), bundle_rows)
+    fingerprints = [fingerprint_of_ends(*ends) for ends in bundles[:, [0, -1]].tolist()]
     program.step(
         kernel("read_rows", **dict(code.parameters)),
         INDEX_CYCLES,
@@ -111,7 +112,7 @@ def _take_rows(op: Operator, program: Program) -> None:
         count=indices.size,
         indices=indices,
         dst=y,
-        fingerprints=fingerprint_of_ends(bundles[:, 0], bundles[:, -1]).astype("<u2"),
+        fingerprints=np.array(fingerprints, "<u2"),
         bundle=program.scratch(bundle_rows * row_bytes),
         **fields,
     )
