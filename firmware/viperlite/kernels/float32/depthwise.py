@@ -40,7 +40,7 @@ def run(p: Depthwise) -> None:
     y = p.y
     dst = p.dst
     for _ in range(p.pixels):
-        src, first, rows, taps = part_inside(p, x, y)
+        src, first, rows, taps = part_inside(p, x, y, True)
         own = p.weights
         out = dst
         for _channel in range(p.channels):

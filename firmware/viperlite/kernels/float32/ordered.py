@@ -25,7 +25,9 @@ class Ordered(Summed):
 
 
 @viper
-def run(p: Ordered, *, lanewise: bool, runs: int, touching: bool, split: bool) -> None:
+def run(
+    p: Ordered, *, lanewise: bool, runs: int, padded: bool, touching: bool, split: bool
+) -> None:
     """`lanewise`: each lane has an input of its own, beside its neighbour's.
 
     `touching`: the taps of a row are one run of inputs. `split`: a filter takes several steps.
@@ -36,7 +38,7 @@ def run(p: Ordered, *, lanewise: bool, runs: int, touching: bool, split: bool) -
     dst = p.dst
     sums = ptr32(p.sums)
     for _ in range(p.pixels):
-        corner, first, rows, taps = part_inside(p, x, y)
+        corner, first, rows, taps = part_inside(p, x, y, padded)
         skipped = first * p.channels * LANES_BYTES + 4 * HEADER_WORDS
         if runs:
             weigh_runs(p, dst, corner, skipped, rows, taps * p.channels, lanewise, runs)

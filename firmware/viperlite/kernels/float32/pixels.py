@@ -19,13 +19,13 @@ class Summed(Pixels):
 
 
 @inline
-def part_inside(p: Pixels, x: int, y: int) -> tuple[int, int, int, int]:
+def part_inside(p: Pixels, x: int, y: int, padded: bool) -> tuple[int, int, int, int]:
     """Of a window without its padding: the first input, that tap's number, the rows and taps."""
     corner = p.src + y + x
     first = 0
     rows = p.tap_rows
     taps = p.taps
-    if not is_inside(p, x, y):
+    if padded and not is_inside(p, x, y):
         top, rows = inside(y, p.tap_rows, p.tap_row_step, p.image_bytes)
         left, taps = inside(x, p.taps, p.tap_step, p.row_bytes)
         corner += top * p.tap_row_step + left * p.tap_step

@@ -47,6 +47,7 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
     window, strides, groups = at.window, at.strides, _groups(filters, at.strides)
     shape = window.rows.taps, window.columns.taps, groups[0].weights.shape[1]
     boxes = list(_boxes(shape))
+    is_padded = any(axis.before or axis.after for axis in (window.rows, window.columns))
     sums_step = LANES_BYTES * (len(boxes) > 1)
     if scratch is None or window.pixels * sums_step > LANES_BYTES:
         scratch = program.scratch(max(window.pixels * sums_step, LANES_BYTES))
@@ -64,6 +65,7 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
             "float32.ordered",
             lanewise=_is_lanewise(filters, strides),
             runs=runs,
+            padded=is_padded or runs != ONE_RUN,  # the rarer layers share their code
             touching=touching,
             split=len(boxes) > 1,
         )
