@@ -152,7 +152,7 @@ def test_weights_meet_infinities_and_subnormals(board, scale, count):
 
 @not_on_the_pico
 def test_depthwise_and_sparse_weights_meet_infinities_and_subnormals(board):
-    values = np.tile(np.float32([SPECIALS, np.roll(SPECIALS, 3) / 4]).T, (8, 1, 1))
+    values = np.tile(np.float32([SPECIALS, np.roll(SPECIALS, 3) / 4]).T, (30, 1, 1))
     x, window = floats(1, *values.shape), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
     taps, eye = constant(np.float32([[[[0.5, 0], [0, -0.25]]]])), constant(np.eye(4, 2, dtype="f"))
     depthwise = operator("DEPTHWISE_CONV_2D", [x, taps], floats(*x.shape), **window)

@@ -129,7 +129,7 @@ def test_sums_that_have_no_term(board):
 @with_and_without_an_fpu
 @pytest.mark.parametrize("taps", [2, 14, 62])
 def test_depthwise_sums_that_are_full_or_cancel(board, taps):
-    rng, shape = np.random.default_rng(taps), (1, 1, 90, 3)
+    rng, shape = np.random.default_rng(taps), (1, 1, taps + 700 // taps, 3)
     wavy = rng.standard_normal(taps)
     weights = np.float32([np.full(taps, 1.9999), wavy - wavy.mean(), 10 ** (4 * wavy)]).T
     inputs = [floats(*shape), constant(weights[None, None]), constant([3.9999, 0, 1e-3])]

@@ -223,7 +223,7 @@ def sequences(rng, _):
     for taps, stride in ((15, 1), (8, 3)):
         x = activation(rng, (1, 1, 49, 6))
         operators.append(layers.saturated_depthwise(rng, x, (1, taps), (1, stride), "SAME"))
-    x, same = float_layers.floats(1, 1, 25, 3), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
+    x, same = float_layers.floats(1, 1, 96, 3), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
     shapes = (1, 1, 7, 3), x.shape
     operators.append(
         float_layers.weighted(rng, "DEPTHWISE_CONV_2D", x, *shapes, depth_multiplier=1, **same)

@@ -15,7 +15,7 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Program, parts, slices, words
 
 MOST_TAPS = 62  # with more, the room for their sum would leave a term too few digits
-LEAST_PRODUCTS = 500
+LEAST_PRODUCTS = 2000
 PIXEL_CYCLES, PRODUCT_CYCLES, SUM_CYCLES = 300, 160, 350
 
 
