@@ -64,7 +64,8 @@ def _take_rows(op: Operator, program: Program) -> None:
     code = kernel("take_rows", width=width, words=width_of(indices) // 4)
     row_cycles = ROW_CYCLES + row_bytes // width * ELEMENT_CYCLES
     most_rows = outer * length if x.data is None else BLOCK_BYTES // row_bytes
-    bundle_rows = _bundle_rows(x, indices, row_bytes) if outer == 1 else 0
+    may_read = outer == 1 and not program.tuning.is_lean
+    bundle_rows = _bundle_rows(x, indices, row_bytes) if may_read else 0
     blocks = list(parts(length, most_rows))
     if bundle_rows:
         code, most_rows = replace(code, is_optional=True), most_rows // bundle_rows * bundle_rows

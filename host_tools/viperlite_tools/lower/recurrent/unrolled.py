@@ -26,7 +26,7 @@ def share_weights(op: Operator, program: Program) -> bool:
     x, weights, y = data_of(op), weights_of(op), op.output
     is_time_step = len(program.wiring.readers(weights)) > 1 and y.size == weights.shape[0]
     is_worth_it = weights.size >= LEAST_WEIGHTS and y.size <= MOST_FILTERS
-    if not (is_time_step and y.dtype == "int8" and is_worth_it):
+    if not (is_time_step and y.dtype == "int8" and is_worth_it) or program.tuning.is_lean:
         return False
     filters = filters_of(op, weights.values)
     biases, multipliers, shifts = filters.packed_for_a_vector(program.tuning)[1].astype(np.int64).T

@@ -90,7 +90,8 @@ def _take_few_maxima(op: Operator, program: Program) -> bool:
     is_plain = not has(op, Trait.AVERAGE) and op.options["fused_activation_function"] == "NONE"
     is_padded = any(axis.before or axis.after for axis in (rows, columns))
     cycles = x.shape[3] * (window.taps * CELL_CYCLES + 30) + 100
-    if not is_plain or is_padded or window.taps > MOST_CELLS or cycles > STEP_CYCLES:
+    is_small = window.taps <= MOST_CELLS and cycles <= STEP_CYCLES
+    if not (is_plain and is_small) or is_padded or program.tuning.is_lean:
         return False
     code = kernel(
         "small_pool",

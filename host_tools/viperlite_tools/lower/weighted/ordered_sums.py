@@ -60,7 +60,8 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
         tap_step = window.columns.dilation * window.pixel_bytes
         channel_step = strides.channel if len(channels) > 1 else tap_step
         touching = len(taps) == 1 or len(channels) * channel_step == tap_step
-        runs = _runs(filters, at, channel_step) if touching and len(boxes) == 1 else 0
+        may_run = touching and len(boxes) == 1 and not program.tuning.is_lean
+        runs = _runs(filters, at, channel_step) if may_run else 0
         code = kernel(
             "float32.ordered",
             lanewise=_is_lanewise(filters, strides),

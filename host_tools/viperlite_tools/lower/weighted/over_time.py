@@ -45,6 +45,7 @@ class OverTime:
         is_possible = (
             other == Axis(1, stride=other.stride, dilation=other.dilation)
             and program.scratch_limit is None
+            and not program.tuning.is_lean
             and filters.kind == INT8
             and filters.saturated
             and window.pixel_bytes == window.output_pixel_bytes

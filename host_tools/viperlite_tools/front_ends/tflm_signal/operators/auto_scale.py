@@ -24,7 +24,7 @@ def lower(op: Operator, program: Program) -> None:
         kernel(
             "tflm_signal.auto_scale",
             skips_lowest=op.kind == "MicroFrontendScale",
-            unrolled=math.gcd(x.size, 4),
+            unrolled=1 if program.tuning.is_lean else math.gcd(x.size, 4),
         ),
         cycles=11 * x.size,
         src=x,

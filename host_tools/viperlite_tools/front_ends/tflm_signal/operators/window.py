@@ -29,7 +29,7 @@ def whole_frames(op: Operator) -> str | None:
 def lower(op: Operator, program: Program) -> None:
     x, weights, shift = op.inputs[0], op.inputs[1].values, settings(op)["shift"]
     attenuates = bool(weights.min() >= 0 and int(weights.max()) <= 1 << shift)
-    unrolled = math.gcd(weights.size, 4)
+    unrolled = 1 if program.tuning.is_lean else math.gcd(weights.size, 4)
     for start in range(0, x.nbytes, weights.nbytes):
         program.step(
             kernel("tflm_signal.window", attenuates=attenuates, unrolled=unrolled),
