@@ -80,7 +80,7 @@ class OverTime:
         product = costs.conv * (PAIRED_COST if program.tuning.paired else 1)
         output = 2 * self.pairs * product + costs.conv_output
         row = outputs * output + self.phases * costs.tap
-        return self.window.pixel_bytes * (row + self.row_values(outputs) * costs.loose_input)
+        return self.window.pixel_bytes * (row + self.row_values(outputs) * costs.copied)
 
     def rows(self, span: range) -> list[range]:
         return [span[first :: self.time.dilation] for first in range(self.time.dilation)]

@@ -149,7 +149,9 @@ class XtensaMac16(Xtensa):
         "widen_weight": mac16_loops.widen_weight,
     }
     constants: ClassVar = {**Xtensa.constants, "FUSED": 1}
-    inner_loops: ClassVar = mac16_bands.LOOPS | mac16_loops.LOOPS | mac16_rows.LOOPS | fpu_loops.LOOPS
+    inner_loops: ClassVar = (
+        mac16_bands.LOOPS | mac16_loops.LOOPS | mac16_rows.LOOPS | fpu_loops.LOOPS
+    )
     tuning = replace(
         Xtensa.tuning,
         tiles=((1, 1),),
