@@ -99,7 +99,7 @@ def gather_band(
 def are_whole_blocks(pixel: int, run: int, band: int, places: int, block: int) -> bool:
     """Whether a run starts a block, ends one or else the band, and can be loaded in words."""
     return (pixel | (0 if run == band else run)) & block - 1 == 0 and (
-        LOADS_ANYWHERE or places & 3 == 0
+        LOADS_ANYWHERE != 0 or places & 3 == 0
     )
 
 
