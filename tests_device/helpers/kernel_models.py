@@ -324,7 +324,8 @@ def detector(family, shape, **options):
 
 
 MODELS = [with_weights, integers, moves, shapes, floats, wake_word, short_fft, sensor_blocks]
-MODELS += [assorted_operators, unrolled_cells, embeddings, sequences, in_vectors, boxes, transforms]
+MODELS += [assorted_operators, unrolled_cells, embeddings, sequences, in_vectors]
+MODELS += [boxes, transforms]
 MODELS += [
     detector("fomo", (1, 4, 4, 3)),
     detector("yolov2", (1, 2, 2, 7), anchors="1,2", threshold=0.1),
