@@ -95,10 +95,10 @@ def test_large_operands_take_several_steps_and_small_blocks(board):
 @pytest.mark.boards(without=["emulated-pico"])
 def test_outputs_that_overwrite_their_inputs(board):
     rng = np.random.default_rng(3)
-    x, other = quantized(rng, (4, 50), scale=0.1), quantized(rng, (2, 50), scale=0.1)
-    top, bottom = like(x, (2, 50)), like(x, (2, 50))
-    total, square, again = (quantized(rng, (2, 50), scale=scale) for scale in (0.2, 9, 9))
-    wide, narrow = tensor((2, 50), "int16", 0.05), quantized(rng, (2, 50), scale=7)
+    x, other = quantized(rng, (4, 56), scale=0.1), quantized(rng, (2, 56), scale=0.1)
+    top, bottom = like(x, (2, 56)), like(x, (2, 56))  # on an S3, views start on multiples of 16
+    total, square, again = (quantized(rng, (2, 56), scale=scale) for scale in (0.2, 9, 9))
+    wide, narrow = tensor((2, 56), "int16", 0.05), quantized(rng, (2, 56), scale=7)
     graph = chain(
         operator("SPLIT", [constant(0), x], [top, bottom], num_splits=2),
         operator("ADD", [top, other], total),  # must leave `bottom`, which shares top's buffer
@@ -108,7 +108,7 @@ def test_outputs_that_overwrite_their_inputs(board):
         operator("QUANTIZE", [wide], narrow),
     )
     places = check(board, rng, graph).compiled.places
-    assert places[bottom].offset == places[x].offset + 100
+    assert places[bottom].offset == places[x].offset + top.nbytes
     assert places[square] == places[total]
 
 
