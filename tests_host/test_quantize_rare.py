@@ -145,12 +145,19 @@ def test_a_distance_keeps_rising_beyond_the_calibration(quantize, name):
     assert "distance" in {layer.reason for layer in report.kept}
 
 
-def test_a_gate_is_no_distance(quantize):
-    net = Network(1, 4).dense(4)
+GATES = {
+    "SiLU": lambda net: net.add("LOGISTIC"),
+    "hard swish": lambda net: net.add("ADD", np.full(1, 3)).add("RELU6").add("DIV", np.full(1, 6)),
+    "a square within it": lambda net: net.add("SQUARE").add("TANH").add("ADD", np.ones(1)),
+    "a learnt gate": lambda net: net.dense(16, "RELU6"),
+}
+
+
+@pytest.mark.parametrize("name", GATES)
+def test_a_gate_is_no_distance(quantize, name):
+    net = Network(1, 16).dense(16, "RELU")
     gated = net.last
-    report, *_ = quantize(
-        net.add("LOGISTIC").add("MUL", gated).add("TANH"), net.rows(), net.rows(1)
-    )
+    report, *_ = quantize(GATES[name](net).add("MUL", gated), net.rows(), net.rows(1))
     assert "distance" not in {layer.reason for layer in report.kept}
 
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 from viperlite_tools.graph.wiring import Wiring
-from viperlite_tools.kinds import Trait, has, weights_of
+from viperlite_tools.kinds import Trait, data_of, has, weights_of
 from viperlite_tools.model import Model
-from viperlite_tools.passes.fusion import as_affine
+from viperlite_tools.passes.fusion import activation_of, as_affine
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.conversion import LayerTypes
 from viperlite_tools.quantizer.ranges import Bounds, widen
@@ -31,7 +32,7 @@ def room_for_distances(graph: Model, rows: Rows, bounds: Bounds) -> LayerTypes:
     """
     wiring = Wiring.of(graph)
     tails = [_tail(y, wiring) for y in graph.outputs]
-    suspects = [number for number, tail in enumerate(tails) if any(map(_drops_signs, tail))]
+    suspects = [n for n, tail in enumerate(tails) if any(_drops_signs(op, wiring) for op in tail)]
     if not suspects:
         return {}
     reached: Bounds = {}
@@ -58,7 +59,7 @@ def _tail(y: Tensor, wiring: Wiring) -> set[Operator]:
         op = wiring.writer(waiting.pop())
         if op and op not in tail and (not layers.multiply_adds(op) or _is_sum(op)):
             tail.add(op)
-            waiting += op.inputs
+            waiting += (x for x in op.inputs if x not in _gates(op, wiring))
     return tail
 
 
@@ -66,8 +67,29 @@ def _is_sum(op: Operator) -> bool:
     return has(op, Trait.WEIGHTED) and np.ptp(np.sign(weights_of(op).values)) < 2
 
 
-def _drops_signs(op: Operator) -> bool:
-    return has(op, Trait.MAGNITUDE) and not as_affine(op)
+def _drops_signs(op: Operator, wiring: Wiring) -> bool:
+    return has(op, Trait.MAGNITUDE) and not as_affine(op) and not _gates(op, wiring)
+
+
+def _gates(op: Operator, wiring: Wiring) -> list[Tensor]:
+    """Factors that only let more or less of another through, as in SiLU or squeeze-and-excite."""
+    is_product = op.kind == "MUL" and op.inputs[0] is not op.inputs[1]
+    return [x for x in op.inputs if is_product and _is_bounded(x, wiring)]
+
+
+def _is_bounded(x: Tensor, wiring: Wiring) -> bool:
+    while op := wiring.writer(x):
+        clamp = op.kind if has(op, Trait.ACTIVATION) else activation_of(op)
+        is_clamped = np.isfinite(ACTIVATION_RANGES.get(clamp, np.inf)).all()
+        if is_clamped or has(op, Trait.GATE | Trait.PROBABILITY):
+            return True
+        if affine := as_affine(op):
+            x = affine.x
+        elif has(op, Trait.RESHAPE | Trait.PERMUTES_AXES | Trait.SLICE):
+            x = data_of(op)
+        else:
+            break
+    return False
 
 
 def _far_from(graph: Model, values: np.ndarray) -> np.ndarray:
@@ -82,7 +104,7 @@ def _far_from(graph: Model, values: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def _departs(usual: np.ndarray, unusual: np.ndarray) -> bool:
-    """A gate or a normalisation multiplies too, but stays in bounds. A likelihood falls."""
+    """A normalisation multiplies too, but stays in bounds. A likelihood falls."""
     before, after = (each.reshape(len(each), -1).mean(1, float) for each in (usual, unusual))
     low, high = np.quantile(before, [0.1, 0.9])
     margin = high - low + 1e-3 * abs(usual.astype(float)).mean()
