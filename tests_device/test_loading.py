@@ -80,3 +80,10 @@ def test_the_direct_way_takes_only_what_it_knows(board):
             board.exec(f"m.predict({given})")
     with pytest.raises(BoardError, match="is closed"):
         board.exec("m.close(); m.predict(row)")
+
+
+@real_boards
+def test_a_program_may_name_its_arguments(board):
+    load(board, dense(), axes="x,y", layout="samples")
+    board.exec("m = viperlite.load(name=m.name, stream=False); m.input(index=0)")
+    assert value(board, "m.feed(samples=[(0.5, 1.0)] * 4, wait=True)")

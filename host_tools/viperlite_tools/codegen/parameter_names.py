@@ -7,10 +7,11 @@ import ast
 import copy
 
 _Function = ast.FunctionDef | ast.Lambda
+_CALLED_BY_USERS = ("load", "feed")  # the documented functions that have a required parameter
 
 
 def number_parameters(module: ast.Module) -> ast.Module:
-    """All but those that a caller may name: with a default, or named by a call in the module."""
+    """All but those that a caller may name: with a default, or named by a user or the module."""
     module = copy.deepcopy(module)
     kept = {"self"} | {node.arg for node in ast.walk(module) if isinstance(node, ast.keyword)}
     _number(module, kept, 0)
@@ -19,7 +20,7 @@ def number_parameters(module: ast.Module) -> ast.Module:
 
 def _number(node: ast.AST, kept: set[str | None], first: int) -> None:
     """An inner function goes on from its outer one's numbers, since it may use those too."""
-    if isinstance(node, _Function):
+    if isinstance(node, _Function) and getattr(node, "name", "") not in _CALLED_BY_USERS:
         required = node.args.args[: len(node.args.args) - len(node.args.defaults)]
         own = {*node.args.args}
         inner = {x.arg for x in ast.walk(node) if isinstance(x, ast.arg) and x not in own}
