@@ -95,6 +95,15 @@ def test_weights_stay_in_flash_sooner_than_take_the_drivers_block(esp32, outputs
     assert (max(gaps(esp32)) >= DRIVER_RESERVE) == in_ram
 
 
+def test_the_heap_grows_a_little_more_where_that_holds_all_weights(esp32):
+    assert run(esp32, dense(200, 320)).weights_in_ram
+    assert value(esp32, "m.streamed_bytes") == 0
+    left = gaps(esp32)[1]
+    assert DRIVER_RESERVE < left < LARGE - 58 * 1024  # more than a doubling has gone
+    esp32.exec("microphone_buffer = bytearray(16_000)")
+    assert gaps(esp32)[1] == left
+
+
 @pytest.mark.parametrize("much_code", [False, True])
 def test_the_largest_arena_that_inspect_allows_loads_and_a_larger_one_does_not(esp32, much_code):
     """Much code overflows the small block, and has to get its room before the arena does."""

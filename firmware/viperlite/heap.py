@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from viperlite.kernels.language import MAY_BE_ESP32
 from viperlite.table import (
-    DRIVER_RESERVE,
+    EXTRA_GROWTH,
     HEAP_RESERVE,
     LOADING_BYTES,
     SMALL_BYTES,
     UNCONTESTED_RESERVE,
+    larger_growth,
+    most_growth,
     spare_growth,
 )
 
@@ -23,13 +25,37 @@ if TYPE_CHECKING:
     from viperlite.model import Model
     from viperlite.steps import Steps
 
-_SLACK = 16384
+_FOR_PORTS = 8192  # of heap, for the inputs, outputs and extensions, and their garbage
 
 
 class Allocator:
     def __init__(self, model: Model, description: dict[str, Any]) -> None:
         self._table, self._steps, self._description = model._table, model._steps, description
         self._slack = 0  # the heap that `_new_arena` has won for the program
+
+    def grow_for_weights(self, arena: Any) -> None:
+        """Where doubling an ESP32's heap gives all weights just too little, have it grow by more.
+
+        That must come first: a second growth would take all that is left of the drivers' block.
+        """
+        description = self._description
+        sizes = description["blocks"]
+        block = _system_block() if sum(sizes) > SMALL_BYTES else 0
+        if not block:
+            return
+        free = gc.mem_free() - block
+        heap = free + gc.mem_alloc()
+        needed = sum(sizes) + 32 * len(sizes) + self._taken_later() + UNCONTESTED_RESERVE - free
+        if arena is None:
+            needed += description["arena"] + sum(description["state"])
+        most = larger_growth(heap, block)
+        if spare_growth(heap, block) - _FOR_PORTS < needed <= most:
+            _after_growing(min(needed + _FOR_PORTS, most), 0)
+
+    def _taken_later(self) -> int:
+        """By the steps, each about as much as it takes of the table, and by the program."""
+        steps = self._table.stops.start - self._description["steps_at"]
+        return steps + max(self._description["reserve"], self._slack)
 
     def regions(self, arena: Any) -> list[memoryview]:
         """Activations and scratch, then each state buffer.
@@ -70,20 +96,12 @@ class Allocator:
         if not block:
             return bytearray(size)
         free, reserve = gc.mem_free() - block, self._description["reserve"]
-        most = (block - DRIVER_RESERVE) * 31 // 32 - 1024  # less the collector's tables
-        region = min(size + reserve + _SLACK, most)
+        region = min(size + reserve + EXTRA_GROWTH, most_growth(block))
         usual = max(size, free + gc.mem_alloc())
         if size <= free or region <= max(usual, size + reserve):
             return bytearray(size)
         self._slack = region - usual
-        collects = gc.isenabled()
-        gc.disable()  # a collection would give the empty region back
-        try:
-            ([None] * (region // 4)).clear()  # unlike garbage, a cleared list is free at once
-            return bytearray(size)
-        finally:
-            if collects:
-                gc.enable()
+        return _after_growing(region, size)
 
     def read_blocks(self, stream: bool | None, buffer: memoryview) -> dict[int, Any]:
         """The blocks of constants that stay in RAM. The others are streamed through `buffer`."""
@@ -107,17 +125,14 @@ class Allocator:
 
     def _choose_blocks(self, largest: int) -> Any:
         sizes = self._description["blocks"]
-        # A step takes about as much heap as table, and a buffer 32 bytes more than it holds.
-        taken = self._table.stops.start - self._description["steps_at"]
-        taken += max(self._description["reserve"], self._slack)
-        free = gc.mem_free()
+        taken, free = self._taken_later(), gc.mem_free()
         available = free + LOADING_BYTES - HEAP_RESERVE - taken
         # If not all blocks fit, those that are slowest to stream get this much.
         budget = available * 5 // 6
         if MAY_BE_ESP32:  # LOADING_BYTES come back in small pieces, which hold no large buffer
             available = min(available, _uncontested(free) - UNCONTESTED_RESERVE - taken)
             budget = min(budget, available)
-        if sum(sizes) - largest + 32 * len(sizes) <= available:
+        if sum(sizes) - largest + 32 * len(sizes) <= available:  # a buffer's own 32 bytes
             return range(len(sizes))
         chosen = []
         for block in self._description.pop("slow_blocks"):
@@ -134,6 +149,18 @@ def _system_block() -> int:
         return max(region[2] for region in esp32.idf_heap_info(esp32.HEAP_DATA))
     except (ImportError, ValueError):
         return 0
+
+
+def _after_growing(region: int, size: int) -> bytearray:
+    """A buffer, once an ESP32's heap has a new region. If that stays empty, it is given back."""
+    collects = gc.isenabled()
+    gc.disable()  # or that would happen at once
+    try:
+        ([None] * (region // 4)).clear()  # unlike garbage, a cleared list is free at once
+        return bytearray(size)
+    finally:
+        if collects:
+            gc.enable()
 
 
 def _uncontested(free: int) -> int:

@@ -6,6 +6,7 @@ import gc
 from typing import TYPE_CHECKING, Any
 
 from viperlite.heap import Allocator, collect_after
+from viperlite.kernels.language import MAY_BE_ESP32
 
 if TYPE_CHECKING:
     from viperlite.embedded import Code
@@ -24,6 +25,8 @@ def prepare(
     gc.collect()
     collect_after(-1)
     allocator = Allocator(model, description)
+    if MAY_BE_ESP32 and not stream:
+        allocator.grow_for_weights(arena)
     model.memory = allocator.regions(arena)
     buffer = memoryview(bytearray(max(description["blocks"] or [0])))
     if len(description["inputs"]) + len(description["outputs"]) > _FEW_PORTS:

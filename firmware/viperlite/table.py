@@ -68,6 +68,7 @@ HEAP_RESERVE = 32768
 DRIVER_RESERVE = 16000
 # There, this much of HEAP_RESERVE must be free without taking from the drivers' reserve.
 UNCONTESTED_RESERVE = 22528  # so that a microphone's buffer of 16,000 finds a gap
+EXTRA_GROWTH = 16384  # `load()` may have that heap grow by this much more than it would
 
 
 def spare_growth(heap: int, block: int) -> int:
@@ -79,6 +80,16 @@ def spare_growth(heap: int, block: int) -> int:
     while (2 * growth + heap) * 128 // 125 + DRIVER_RESERVE <= block:  # with the GC's tables
         growth += growth + heap
     return growth
+
+
+def most_growth(block: int) -> int:
+    """The largest region of heap that leaves DRIVER_RESERVE, with the collector's tables."""
+    return (block - DRIVER_RESERVE) * 31 // 32 - 1024
+
+
+def larger_growth(heap: int, block: int) -> int:
+    """How far `load()` may have the heap grow in place of doubling, to hold all weights."""
+    return min(heap + EXTRA_GROWTH, most_growth(block)) if spare_growth(heap, block) else 0
 
 
 @inline

@@ -15,6 +15,7 @@ from viperlite.table import (
     LOADING_BYTES,
     SMALL_BYTES,
     UNCONTESTED_RESERVE,
+    larger_growth,
     spare_growth,
 )
 from viperlite_tools.plan.memory import Demand, Memory, spilled_code
@@ -73,6 +74,8 @@ def all_fit_in_ram(memory: Memory, demand: Demand) -> bool:
             growth = demand.arena_bytes  # it gets a region of just its size
         else:
             growth = spare_growth(first_region, largest)
+            if demand.heap_bytes - demand.machine_code_bytes < first_region:  # not yet grown
+                growth = max(growth, larger_growth(first_region, largest))
         available = first_region + min(largest - reserve, growth - UNCONTESTED_RESERVE)
         available += demand.machine_code_bytes - _LOST_TO_GAPS
     more = demand.weight_bytes - demand.block_bytes  # the largest block stays in the buffer
