@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests_device.helpers.boards import QUICK, compiled_for, dense, own_board, reshape
+from tests_device.helpers.boards import QUICK, dense, own_board, reshape
 from tests_device.helpers.kernel_models import floats, with_weights
 from tests_device.helpers.programs import load, value
 from tests_host.helpers.graphs import chain
@@ -43,13 +43,25 @@ def test_lean_code_gives_tflms_results(board, make, tmp_path, monkeypatch):
         assert api.verify(session, inputs, raw=True).passed
 
 
-def test_a_model_loads_in_the_heap_that_inspect_names():
-    with own_board() as board:
-        compiled = compiled_for(board, wide_and_heavy())
-    with own_board(heap=200_000) as board:
+def many_inputs():
+    layers = [dense(seed=seed).operators[0] for seed in range(12)]
+    return chain(*layers, *reshape(60_000).operators)
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "options", "spare"),
+    [
+        (QUICK, wide_and_heavy, {"heap": 200_000}, 2000),
+        ("emulated-pico2", many_inputs, {}, 0),
+        ("emulated-pico", lambda: reshape(60_000), {}, 0),
+    ],
+)
+def test_a_model_loads_in_the_heap_that_inspect_names(kind, make, options, spare):
+    with own_board(kind, **options) as board:
+        compiled = compile_graph(make(), Target.of(board.info))
         board.install("m", compiled)
         board.exec(
-            f"import gc; gc.collect(); b = bytes(gc.mem_free() - {compiled.heap_bytes + 2000})"
+            f"import gc; gc.collect(); b = bytes(gc.mem_free() - {compiled.heap_bytes + spare})"
         )
         board.exec("import viperlite; viperlite.load('m').invoke()")
 

@@ -26,6 +26,7 @@ from viperlite_tools.table.program import Block, Program
 from viperlite_tools.table.writer import Schedule
 
 _SECOND_CORE_BYTES = 6000  # its stack, and its code
+_ARM_FIRMWARE_BYTES = 6500  # the Pico's own firmware needs this much more than the small ports
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,9 @@ def _bookkeeping_bytes(
     words = program.target.word_bits // 32
     steps = words * (rolling.heap_bytes(entries) + 24 * len(entries) + 48 * len(layout.blocks))
     steps += _SECOND_CORE_BYTES * (program.cores > 1)
+    fixed = words * 13_400 + _ARM_FIRMWARE_BYTES * program.target.arch.startswith("arm")
     modules = sum(len(content) + 170 * words for content in code)
-    return words * 13_400 + modules + steps + 32 * words * len(program.states)
+    return fixed + modules + steps + 32 * words * len(program.states)
 
 
 def _layers(

@@ -22,6 +22,8 @@ from viperlite_tools.table.kernel import Kernel, kernel
 from viperlite_tools.table.places import PlacedTensor
 from viperlite_tools.table.writer import describe_port, describe_settings
 
+_PORT_BYTES = 750  # of heap, for each input or output after the first, with its description
+
 
 class Interface:
     def __init__(
@@ -44,6 +46,7 @@ class Interface:
         )
         self.heap_bytes = sum(each.heap_bytes for each in extensions)
         self.heap_bytes += sum(len(real_values.norms(model, x)) for x in model.inputs)
+        self.heap_bytes += _PORT_BYTES * max(len(inputs) + len(outputs) - 2, 0)
         self.description = {
             "inputs": list(map(self._input, inputs)),
             "outputs": list(map(describe_port, outputs)),
