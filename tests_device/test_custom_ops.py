@@ -1,11 +1,13 @@
 """Users' own operators, on a board."""
 
+import sys
 import textwrap
 
 import numpy as np
 import pytest
 
-from tests_device.helpers.boards import LOCAL
+from tests_device.helpers.boards import LOCAL, QUICK
+from tests_device.helpers.programs import load, value
 from tests_host.helpers.graphs import chain, constant, operator, random_values, tensor
 from tests_host.helpers.layers import side_by_side
 from tests_host.helpers.stateful import DOUBLE, DOUBLE_VIPER, custom, doubling, like
@@ -182,3 +184,21 @@ def test_assembler_runs_on_an_arm_board(board, write):
         OPERATORS = {"Double": Custom(kernel=double, reference=lambda layer, x: x + x)}
     """)
     board.load(doubling("int32", (1,)), ops=path).assert_matches_tflm(rows=2)
+
+
+@pytest.mark.boards(QUICK)
+def test_a_folder_that_the_file_puts_on_the_path_stays_there(board, write, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])  # the host runs the file too
+    source = """
+        import sys
+        from viperlite_tools.custom_ops import Custom
+
+        RESULT = sys.path.insert(0, "/drivers")
+
+        def kernel(layer):
+            return RESULT
+
+        OPERATORS = {"Double": Custom(kernel=kernel)}
+    """
+    load(board, doubling("int32", (4,)), ops=write(source))
+    assert value(board, "__import__('sys').path[0]") == "/drivers"

@@ -36,5 +36,5 @@ def _import_mpy(name: str, file: Any) -> Any:
         gone: Any = None  # `del` alone would leave the module where the collector still finds it
         sys.modules[name] = file = gone
         del sys.modules[name]
-        sys.path.pop(0)
+        sys.path.remove("/_viperlite")  # which the module may have moved from the front
         vfs.umount("/_viperlite")
