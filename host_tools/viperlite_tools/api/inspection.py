@@ -148,7 +148,8 @@ def inspect(model: ModelSource, board: FilePath | None = None, **options: Any) -
         if small := fitter.far_too_large(description):
             return _on_board(description, bundle([small]), ("heap_needed", "flash_needed"))
         chosen = fitter.choose(cores, description)
-        if chosen.compiled.sweeps and chosen.compiled.target.has_second_core:
+        is_final = not fitter.lean_may_help(chosen, description)
+        if is_final and chosen.compiled.sweeps and chosen.compiled.target.has_second_core:
             alone = _on_board(description, bundle([chosen]), ("flash_needed",))
             if alone.flash_needed * _WITH_A_SECOND_PLAN <= description.filesystem_bytes:
                 return alone

@@ -77,8 +77,7 @@ class Fitter:
             # A vector unit's code and weights are larger, which is no reason to refuse a model.
             choices = builds, self._plainer.builds(memory)
             return min(choices, key=lambda each: self._overruns(each, memory))
-        short = self._excess(builds[0], memory, _FOR_THE_SERVER)
-        if memory and not self._target.is_lean and 0 < short < _MOST_FOR_SPEED:
+        if self.lean_may_help(builds[0], memory):
             choices = builds, self._leaner.builds(memory)
             return min(choices, key=lambda each: self._overruns(each, memory))
         if self._target.has_second_core:
@@ -86,6 +85,10 @@ class Fitter:
             if self._excess(other, memory, _NOTHING) <= 0:
                 builds.append(other)
         return builds
+
+    def lean_may_help(self, built: Build, memory: Memory | None) -> bool:
+        short = self._excess(built, memory, _FOR_THE_SERVER)
+        return bool(memory) and not self._target.is_lean and 0 < short < _MOST_FOR_SPEED
 
     def fastest(self, cores: int) -> Build:
         """With all the memory that it could use."""
