@@ -33,6 +33,20 @@ def test_a_new_model_that_is_copied_beside_an_old_loader_runs(board, version):
     check_both(board)
 
 
+@pytest.mark.boards("emulated-pico")
+def test_models_of_two_releases_share_the_second_core(board):
+    copy_fixture(board, 2)
+    board.flash(dense(), "new", cores=2)
+    board.exec(
+        """
+import viperlite
+for m in [viperlite.load(name, cores=2) for name in ("new", "old")]:
+    assert m.invoke()
+m.close()
+"""
+    )
+
+
 def copy_fixture(board, version):
     folder = FIXTURES / f"format_{version}" / board.info.arch
     assert board.models() == []

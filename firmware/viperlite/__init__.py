@@ -69,7 +69,8 @@ def models() -> list[str]:
 def module(name: str) -> Any:
     """Import a code file, whose name ends in its CRC-32: damaged machine code would crash."""
     name = name.partition(".")[0]
-    qualified = "viperlite." + name
+    # There is one second core, so the models of all releases share the first worker that comes.
+    qualified = "viperlite." + (name[:-9] if name.startswith("second_core_") else name)
     if qualified not in sys.modules:
         try:
             with open("%s/%s.mpy" % (_FOLDER, name), "rb") as file:

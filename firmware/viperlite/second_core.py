@@ -4,6 +4,8 @@ It is all machine code, which never stops for Ctrl-C or for scheduled callbacks.
 
 The worker sleeps in a bare WFE, not on a lock of `_thread`. A core that waits for such a lock
 takes a spinlock whenever it stirs, and a soft reset just then would leave that taken for good.
+
+A model may get another release's worker, so keep what `start`, `both`, `stop` and `guarded` do.
 """
 
 from __future__ import annotations
