@@ -24,14 +24,15 @@ MOST_FILTERS = BLOCK_BYTES // 8
 def share_weights(op: Operator, program: Program) -> bool:
     """Says whether it took the layer."""
     x, weights, y = data_of(op), weights_of(op), op.output
-    is_time_step = len(program.wiring.readers(weights)) > 1 and y.size == weights.shape[0]
+    saved = (len(program.wiring.readers(weights)) - 1) * weights.size
+    is_time_step = saved > 0 and y.size == weights.shape[0]
     is_worth_it = weights.size >= LEAST_WEIGHTS and y.size <= MOST_FILTERS
     if not (is_time_step and y.dtype == "int8" and is_worth_it) or program.tuning.is_lean:
         return False
     filters = filters_of(op, weights.values)
     biases, multipliers, shifts = filters.packed_for_a_vector(program.tuning)[1].astype(np.int64).T
     fits = filters.saturated and np.abs(biases).max() < 2 ** (31 - chain.SHIFT_BITS)
-    if not (fits and program.address(x).offset % 4 == 0 and may_chain(program, y)):
+    if not (fits and program.address(x).offset % 4 == 0 and may_chain(program, y, saved)):
         return False
     program.count_macs(weights.size)
     add_link(

@@ -13,13 +13,14 @@ from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Buffer, Program, Step
 
 LEAST_LAYERS = 64  # in a model. With fewer, the calls that are saved would not repay the code
+LEAST_SAVED_BYTES = 4096  # of weights, which repay it too
 LONGEST_VECTOR = 128
 MOST_LINKS = 12
 
 
-def may_chain(program: Program, y: Tensor) -> bool:
-    is_long = len(program.graph.operators) >= LEAST_LAYERS
-    return is_long and isinstance(program.address(y).base, Buffer)
+def may_chain(program: Program, y: Tensor, saved_bytes: int = 0) -> bool:
+    is_repaid = len(program.graph.operators) >= LEAST_LAYERS or saved_bytes >= LEAST_SAVED_BYTES
+    return is_repaid and isinstance(program.address(y).base, Buffer)
 
 
 def suits_a_chain(program: Program, y: Tensor, *operands: Tensor) -> bool:
