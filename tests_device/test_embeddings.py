@@ -5,9 +5,13 @@ import pytest
 
 from tests_device.helpers.boards import LOCAL, compiled_for, own_board
 from tests_device.helpers.kernel_models import embedding, embeddings
-from tests_host.helpers.graphs import chain
+from tests_host.helpers.graphs import chain, constant, operator, tensor
 from tests_host.helpers.layers import activation, side_by_side, weighted
+from viperlite_tools.codegen.target import Target
+from viperlite_tools.device import boards
 from viperlite_tools.errors import BoardError
+from viperlite_tools.plan.stages import Lowerer
+from viperlite_tools.plan.weights import worth_keeping
 
 
 @pytest.mark.boards(*LOCAL, "emulated-esp32")
@@ -55,3 +59,29 @@ def test_a_table_that_is_partly_in_ram_and_then_removed():
         )
         with pytest.raises(BoardError, match="replaced or removed"):
             board.exec(f"m.predict({indices})")
+
+
+@pytest.mark.boards(*LOCAL)
+@pytest.mark.parametrize("readers", [4, 12])
+def test_a_table_that_many_layers_read(board, readers):
+    """Their steps are alike, so they share records."""
+    rng = np.random.default_rng(2)
+    layers = [embedding(rng, "float32", (2000, 16)) for _ in range(readers)]
+    for layer in layers:
+        layer.inputs[0] = layers[0].inputs[0]
+    rows = {f"input_{n}": rng.integers(2000, size=(2, 6), dtype=np.int32) for n in range(readers)}
+    board.load(side_by_side(layers), stream=True).assert_matches_tflm(rows, raw=True)
+
+
+def test_ram_goes_to_tiny_constants_first_and_to_an_embedding_last():
+    rng = np.random.default_rng(3)
+    layers = [
+        embedding(rng, "float32", (2000, 16)),
+        operator("ADD", [tensor((30,), "float32"), constant([1.0])], tensor((30,), "float32")),
+        weighted(rng, "FULLY_CONNECTED", activation(rng, (1, 500)), (20, 500), (1, 20)),
+    ]
+    lowerer = Lowerer(side_by_side(layers), Target.of(boards.load("esp32")))
+    program = lowerer.lower(lowerer.layer_by_layer())
+    layer_of = {step.constants: step.layer for step in program.steps}
+    order = [layer_of[block] for block in worth_keeping(program)]
+    assert (order[0], order[-1]) == (1, 0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from viperlite_tools.table.kernel import kernel
+from viperlite_tools.table.kernel import Kernel, kernel
 from viperlite_tools.table.rolling import Call, Loop, Patch, Signature, Unit, heap_bytes, roll
 
 FORMS = [Signature(kernel("copy"), block, (None,) * 12) for block in range(3)]
@@ -43,3 +43,12 @@ def test_rolled_steps_are_the_same_steps_in_less_memory(seed):
     assert list(unrolled(entries, {})) == [unit.calls for unit in units]
     distinct = len({call for unit in units for call in unit.calls})
     assert heap_bytes(entries) < max(60 * distinct, 8000)
+
+
+@pytest.mark.parametrize("bound", [kernel("read_rows"), Kernel("own", source="")])
+def test_no_patch_changes_a_record_that_load_has_read(bound):
+    forms = FORMS[0], Signature(bound, 0, (None,) * 12)
+    units = [Unit((Call(x, (n, *[0] * 11)),), False, 10**6) for n in range(99) for x in forms]
+    records = {}
+    assert list(unrolled(roll(units, 100), records)) == [unit.calls for unit in units]
+    assert sum(record.first.signature.kernel == bound for record in records) == 99

@@ -6,6 +6,7 @@ import functools
 import importlib
 import typing
 from dataclasses import dataclass, field
+from types import ModuleType
 
 from viperlite.kernels.language import Record
 
@@ -24,10 +25,18 @@ class Kernel:
         return self.name.startswith("vector.")
 
     @functools.cached_property
+    def is_bound(self) -> bool:
+        """Whether `load()` reads its steps' records, so that no patch may change them later."""
+        return self.source is not None or hasattr(self._module, "bind_step")
+
+    @property
+    def _module(self) -> ModuleType:
+        return importlib.import_module(f"viperlite.kernels.{self.name}")
+
+    @functools.cached_property
     def record(self) -> type[Record]:
         """What a kernel declares its argument to be: `def run(p: Conv, ...)`."""
-        run = importlib.import_module(f"viperlite.kernels.{self.name}").run
-        return typing.get_type_hints(run)["p"]
+        return typing.get_type_hints(self._module.run)["p"]
 
     @functools.cached_property
     def fields(self) -> dict[str, bool]:

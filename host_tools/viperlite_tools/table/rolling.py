@@ -98,6 +98,11 @@ def needs_loops(entries: Sequence[Entry]) -> bool:
     return not all(isinstance(entry, Use) for entry in entries)
 
 
+def time_of(entries: Sequence[Entry]) -> int:
+    once = sum(entry.unit.time for entry in entries if isinstance(entry, Use))
+    return once + sum(x.times * time_of(x.body) for x in entries if isinstance(x, Loop))
+
+
 def _flat(entries: Sequence[Entry]) -> Iterator[Entry]:
     for entry in entries:
         yield entry
@@ -118,11 +123,16 @@ def heap_bytes(entries: Sequence[Entry]) -> int:
     return total + sum(_RECORD_BYTES + 4 * len(record.words) for record in records)
 
 
+def _fixed_part(call: Call) -> Call | Signature:
+    """What must be the same in every turn of a loop."""
+    return call if call.signature.kernel.is_bound else call.signature
+
+
 def _runs(units: Sequence[Unit]) -> Iterator[tuple[int, int, int]]:
     """A start, a period and a count, for runs in which each word changes at an even pace."""
     numbers: dict[object, int] = {}
     kinds = [
-        numbers.setdefault((*(x.signature for x in unit.calls), unit.ends_task), len(numbers))
+        numbers.setdefault((*map(_fixed_part, unit.calls), unit.ends_task), len(numbers))
         for unit in units
     ]
     words = [sum((call.words for call in unit.calls), ()) for unit in units]
@@ -206,9 +216,7 @@ class _Roller:
         record = self._by_content.get(call)
         if record and record not in taken:
             return record
-        if (
-            may_patch and call.signature.kernel.source is None
-        ):  # a user's kernel is bound to its views
+        if may_patch and not call.signature.kernel.is_bound:
             others = [
                 x for x in self._by_signature[call.signature][-_RECORDS_TRIED:] if x not in taken
             ]

@@ -24,6 +24,7 @@ ROW_CYCLES = 80
 LEAST_BUNDLE_BYTES = 64
 MOST_BUNDLE_BYTES = 4096  # a sector
 MOST_BUNDLES = 4096  # each has a fingerprint
+MOST_READERS = 4  # of a table. More would take much heap, since read_rows cannot be in a loop
 READ_CYCLES = 12_000  # to start a read from flash,
 READ_BYTES = 1024  # which is as long as streaming this many takes
 
@@ -64,7 +65,8 @@ def _take_rows(op: Operator, program: Program) -> None:
     code = kernel("take_rows", width=width, words=width_of(indices) // 4)
     row_cycles = ROW_CYCLES + row_bytes // width * ELEMENT_CYCLES
     most_rows = outer * length if x.data is None else BLOCK_BYTES // row_bytes
-    may_read = outer == 1 and not program.tuning.is_lean
+    is_often_read = len(program.wiring.readers(x)) > MOST_READERS
+    may_read = outer == 1 and not (is_often_read or program.tuning.is_lean)
     bundle_rows = _bundle_rows(x, indices, row_bytes) if may_read else 0
     blocks = list(parts(length, most_rows))
     if bundle_rows:
