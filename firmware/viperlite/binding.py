@@ -77,6 +77,8 @@ class Binder:
             file.readinto(head)
             flags, kernel, block, lengths = head
             words = lengths & 255
+            if flags & PAUSE:
+                self.add(self.steps.pause)
             if flags & CONTROL:
                 loops = loops or kernels[-1].Loops(self)
                 loops.read(kernel, array("i", file.read(4 * words)))
@@ -86,8 +88,6 @@ class Binder:
                 or len(self._description["blocks"]) <= block < NO_BLOCK
             ):
                 raise damage(table.name, "a step names a kernel or block that it does not have")
-            if flags & PAUSE:
-                self.add(self.steps.pause)
             is_left_out = flags & OPTIONAL and block not in self._blocks
             if flags & OPTIONAL:
                 self.left_out.append(is_left_out and self._description["block_starts"][block])

@@ -17,7 +17,15 @@ from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.table.kernel import Kernel
 from viperlite_tools.table.places import Place, PlacedTensor, Stop
 from viperlite_tools.table.program import Block, State
-from viperlite_tools.table.rolling import Entry, Patch, SharedRecord, Use, needs_loops
+from viperlite_tools.table.rolling import (
+    Entry,
+    Loop,
+    Patch,
+    SharedRecord,
+    Use,
+    needs_loops,
+    time_of,
+)
 
 _STRUCT_FORMATS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f"}
 _PAGE_BYTES = 512  # a heap in pieces still has gaps of this size
@@ -114,7 +122,7 @@ class _Steps:
         self.numbers: dict[SharedRecord, int] = {}
         # The time since the last pause. A program's own loop releases the GIL only at every 32nd
         # turn, so a run starts with a pause unless 32 of them are no longer than a step.
-        time = sum(entry.unit.time for entry in schedule.entries if isinstance(entry, Use))
+        time = time_of(schedule.entries)
         self._spent = schedule.longest_step if 32 * time > schedule.longest_step else 0
         if needs_loops(schedule.entries):
             self._control(table.RESTORE, [])
@@ -130,20 +138,32 @@ class _Steps:
                     chosen = changes[start : start + _MOST_CHANGES]
                     self._control(table.PATCH, [word for change in chosen for word in change])
             else:
-                self._control(table.LOOP, [])
-                self._spent = self._schedule.longest_step  # so that each turn starts with a pause
-                self._entries(entry.body)
-                self._control(table.AGAIN, [entry.times])
+                self._loop(entry)
 
-    def _control(self, kind: int, words: list[int]) -> None:
-        self._step(table.CONTROL, kind, table.NO_BLOCK, words, [])
+    def _loop(self, loop: Loop) -> None:
+        """Each turn starts with a pause, unless all of them take no longer than a step may."""
+        time, longest = time_of([loop]), self._schedule.longest_step
+        is_short = time <= longest
+        self._control(table.LOOP, [], self._pause_for(time) if is_short else 0)
+        spent = self._spent
+        self._spent = 0 if is_short else longest
+        self._entries(loop.body)
+        self._control(table.AGAIN, [loop.times])
+        if is_short:
+            self._spent = spent
+
+    def _control(self, kind: int, words: list[int], flags: int = 0) -> None:
+        self._step(table.CONTROL | flags, kind, table.NO_BLOCK, words, [])
+
+    def _pause_for(self, time: int) -> int:
+        """The flags of a step that takes this long."""
+        is_due = self._spent and self._spent + time > self._schedule.longest_step
+        self._spent = time if is_due else self._spent + time
+        return table.PAUSE if is_due else 0
 
     def _use(self, use: Use) -> None:
         is_custom = use.records[0].first.signature.kernel.source is not None  # of no known time
-        time, flags = self._schedule.longest_step if is_custom else use.unit.time, 0
-        if self._spent and self._spent + time > self._schedule.longest_step:
-            self._spent, flags = 0, table.PAUSE
-        self._spent += time
+        flags = self._pause_for(self._schedule.longest_step if is_custom else use.unit.time)
         for partner in use.records[1:]:
             self._call(partner, flags | table.BESIDE)
             flags = 0
