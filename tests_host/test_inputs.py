@@ -290,6 +290,14 @@ def test_the_pixel_range_comes_from_the_int8_core(tmp_path, scale, zero_point, b
     assert (values([row]), row.saturated) == ([[white, black, white] * 4], 0)
 
 
+@pytest.mark.parametrize(("scale", "zero_point"), [(1 / 128, 128), (2 / 255, 128), (2 / 255, 127)])
+def test_a_uint8_input_from_minus_one_to_one_gets_each_pixels_byte(tmp_path, scale, zero_point):
+    pixels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    (row,) = read(model(tensor((1, 16, 16), "uint8", scale, zero_point)), tmp_path / "a.png")
+    assert row.arrays[0].tobytes() == pixels.tobytes()
+
+
 @pytest.mark.parametrize("image", [tensor((1, 2, 2), "float32"), tensor((1, 2, 2), scale=0.02)])
 def test_an_unknown_pixel_range_is_asked_for(tmp_path, image):
     Image.new("L", (2, 2), 255).save(tmp_path / "a.png")

@@ -60,8 +60,8 @@ def known_pixel_range(model: Model) -> tuple[float, float] | None:
         return (0.0, 1.0) if suits_fractions else None
     core = core_input(model, model.inputs[0])
     low, high = real_range(core)
-    if core.dtype == "uint8" and (low, high) == (-1, 127 / 128):  # it takes pixels as they are
-        return low, high
+    if core.dtype == "uint8" and _is_about((-1, 1), low, high, slack=1 / 255):
+        return low, high  # it takes pixels as they are, where -1..1 would put each between steps
     usual = _USUAL_RANGES if is_quantized(core) else ()
     return next((ends for ends in usual if _is_about(ends, low, high)), None)
 
