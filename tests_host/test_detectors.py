@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from tests_host.helpers.detector_vectors import SSD_ANCHORS, outputs
-from tests_host.helpers.detectors import planted, post_process, yolov8_head
+from tests_host.helpers.detectors import dense_head, planted, post_process, yolov8_head
 from tests_host.helpers.graphs import chain, constant, tensor
 from viperlite_tools import api
 from viperlite_tools.catalogue import check
@@ -48,6 +48,57 @@ def test_units_that_nothing_shows_are_asked_for():
     with pytest.raises(ViperliteError, match="--boxes pixels"):
         decoding(blank, detector="yolov8")
     assert decoding(blank, detector="yolov8", boxes="pixels").factors[0] == 1 / 16
+
+
+def yolo(family, rows, classes, unit=(1, 1)):
+    """A table in the family's usual layout, with objects in its first row and its last."""
+    table = np.zeros((rows, 4 + (family == "yolov5") + classes))
+    table[[0, -1], :4] = np.array([(0.2, 0.6, 0.15, 0.3), (0.7, 0.25, 0.25, 0.2)]) * (unit * 2)
+    table[[0, -1], 4] = table[[0, -1], -1] = 0.9
+    return (table if family == "yolov5" else table.T)[None]
+
+
+@pytest.mark.parametrize("family", ["yolov5", "yolov8"])
+@pytest.mark.parametrize(("rows", "classes"), [(5, 3), (7, 3), (8, 3), (10, 80), (60, 2)])
+@pytest.mark.parametrize("unit", [(1, 1), (96, 64)])
+def test_values_show_the_layout_and_the_units(family, rows, classes, unit):
+    table = yolo(family, rows, classes, unit)
+    for output in table, table.transpose(0, 2, 1):
+        found = decoding(dense_head([output]), detector=family)
+        assert (found.class_count, found.factors[:2]) == (classes, (1 / unit[0], 1 / unit[1]))
+        assert output.ravel()[found.parts[0].boxes.places[0, 1]] == 0.6 * unit[1]
+
+
+def test_labels_settle_a_table_that_reads_well_either_way():
+    graph = dense_head([np.random.default_rng(0).random((1, 12, 6))])
+    with pytest.raises(ViperliteError, match=r"2 or 8 classes.*--labels"):
+        decoding(graph, detector="yolov8")
+    for labels in "ab", "abcdefgh":
+        assert decoding(graph, detector="yolov8", labels=[*labels]).class_count == len(labels)
+
+
+def test_values_show_scores_that_run_to_100():
+    table = yolo("yolov5", 12, 1, (96, 64)) * [1, 1, 1, 1, 100, 100]
+    assert decoding(dense_head([table]), detector="yolov5").unit == 0.01
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "classes", "logits"),
+    [
+        ([[0.9], [0.0]], None, 1, False),
+        ([[2.0], [-3.0]], None, 1, True),
+        ([[0.1, 0.9], [1, 0]], None, 1, False),
+        ([[0.1, 0.9, 0, 0], [1, 0, 0, 0]], None, 3, False),
+        ([[0.1, 0.6], [0, 0]], None, 2, False),
+        ([[0.1, 0.6], [0, 0]], ["background", "car"], 1, False),
+    ],
+)
+def test_an_ssd_of_two_anchors(scores, labels, classes, logits):
+    anchors = np.array([(0.2, 0.6, 0.15, 0.3), (0.7, 0.25, 0.25, 0.2)])
+    graph = dense_head([[[(-1, 0, 1, 1)] * 2], [scores]])
+    found = decoding(graph, detector="ssd", anchors=anchors, labels=labels)
+    assert (found.class_count, found.logits) == (classes, logits)
+    assert found.parts[0].anchors == pytest.approx(anchors)  # on no grid, so x is first
 
 
 def test_a_shape_says_nothing_and_ultralytics_metadata_says_all(tmp_path):
@@ -141,7 +192,8 @@ def test_anchors_in_a_file(tmp_path, text):
         ("yolov2", {"detector": "yolov2", "anchors": "1,2,3,4,5,6"}, "each of 3 anchors"),
         ("yolov2", {"detector": "yolov2", "anchors": "absent.txt"}, "cannot read the anchors"),
         ("yolov2", {"detector": "ssd"}, "Check --detector"),
-        ("ssd", {"detector": "ssd"}, "Give --anchors"),
+        ("ssd", {"detector": "ssd"}, "Give --anchors.* 96 boxes.*'priors'$"),
+        ("ssd", {"detector": "ssd", "boxes": "fractions"}, "offsets from anchors, not corners"),
         ("ssd", {"detector": "ssd", "anchors": SSD_ANCHORS[1:]}, "96 boxes, and there are 95"),
         ("yolov8", {"detector": "yolov8", "anchors": "1,2"}, "leave out --anchors"),
         ("yolov8", {"detector": "yolov8", "labels": ["one"]}, "has 3 classes"),

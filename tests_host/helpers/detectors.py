@@ -100,3 +100,17 @@ def yolov8_head(folder, unit=1.0, percent=False, masks=0):
         unit=[float(unit)],
         full=[100.0 if percent else 1.0],
     )
+
+
+def dense_head(arrays, size=(96, 64)):
+    """It gives `arrays` straight from layers with weights, so no last layers show anything."""
+    picture, mean = tensor((1, size[1], size[0], 1), "float32"), tensor((1, 1), "float32")
+    operators, outputs = [operator("MEAN", [picture, constant([1, 2])], mean, keep_dims=False)], []
+    for array in map(np.float32, arrays):
+        weights, flat = np.zeros((array.size, 1), np.float32), tensor((1, array.size), "float32")
+        outputs.append(tensor(array.shape, "float32"))
+        operators += [
+            operator("FULLY_CONNECTED", [mean, constant(weights), constant(array.ravel())], flat),
+            operator("RESHAPE", [flat, constant(list(array.shape))], outputs[-1]),
+        ]
+    return chain(*operators, outputs=outputs)

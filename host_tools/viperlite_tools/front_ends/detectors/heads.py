@@ -2,7 +2,8 @@
 
 A file does not say whether its boxes are in pixels, or its scores run to 100. But the layers
 after the last weights only do a family's own arithmetic. Given zeros, they put each box on its
-anchor and give each class a score of a half, in the file's own units.
+anchor and give each class a score of a half, in the file's own units. Where a
+network has no such layers, the values that it gives for a few pictures are the evidence.
 """
 
 from __future__ import annotations
@@ -17,15 +18,16 @@ import numpy as np
 from viperlite_tools.errors import UsageError
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.detection import Columns
-from viperlite_tools.graph.fixed_point import dequantize
+from viperlite_tools.graph.fixed_point import dequantize, quantize
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.outputs import last_layers
-from viperlite_tools.model.pictures import Picture
+from viperlite_tools.model.pictures import Picture, known_pixel_range
 from viperlite_tools.model.values import core_output, is_quantized, real_range
 
 Trial = Callable[[Graph, list[np.ndarray]], dict[Tensor, np.ndarray]]
 """Runs a graph on this computer, and gives what each layer wrote."""
+Pair = tuple[Columns, Columns]  # of boxes and their scores
 
 _MOST_FRACTION = 8  # of the picture, that a box can reach
 
@@ -51,11 +53,35 @@ class Head:
         zeros = [np.full(x.shape, x.zero_point, x.dtype) for x in inputs]
         values = dict(zip(inputs, zeros, strict=True))
         values |= self.trial(Graph(self.model.name, inputs, outputs, layers), zeros)
+        return self._real_outputs(values)
+
+    def _real_outputs(self, values: dict[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:
+        outputs = self.model.outputs
         return {y: dequantize(values[y] if y.data is None else y.data, y).ravel() for y in outputs}
 
     def blank(self, table: Columns) -> np.ndarray:
         """Its real values when the last layers with weights give zeros."""
         return self._blanks[table.tensor][table.places]
+
+    @functools.cached_property
+    def _samples(self) -> list[dict[Tensor, np.ndarray]]:
+        model, [x] = self.model, self.model.inputs
+        if any(op.lowering for op in model.operators):  # a user's kernel runs only on a board
+            return [self._blanks]
+        black, white = known_pixel_range(model) or (0, 1)
+        noise = np.random.default_rng(0).uniform(black, white, x.shape)
+        pictures = np.full(x.shape, black), np.full(x.shape, white), noise
+        runs = (self.trial(model, [quantize(picture, x)]) for picture in pictures)
+        return [self._real_outputs(values) for values in runs]
+
+    def seen(self, table: Columns) -> np.ndarray:
+        """Its rows for black, white and noise. The whole network runs, so it is a last resort."""
+        return np.vstack([sample[table.tensor][table.places] for sample in self._samples])
+
+    def gives_chances(self, table: Columns) -> bool:
+        """Whether what is seen of it is from 0 to 1, to within an int8 step, and not all zeros."""
+        seen = self.seen(table)
+        return bool(seen.min() > -0.01 and 0 < seen.max() < 1.01)
 
     def box_factors(self, boxes: Columns) -> tuple[float, ...]:
         """From the file's units to fractions of the picture."""
@@ -70,21 +96,25 @@ class Head:
         return (1 / size[0], 1 / size[1]) * 2
 
     def _units(self, boxes: Columns) -> str | None:
-        """The last anchor is near the far edge. Failing that, a quantised range reaches it."""
+        """The last anchor is near the far edge. Failing that, its range or its values show."""
         farthest = self.blank(boxes[:2]).max()
         if 1 / 4 < farthest < 2:
             return "fractions"
-        if farthest > max(2, min(self.picture[:2]) / 4):
+        if farthest > (far := max(2, min(self.picture[:2]) / 4)):
             return "pixels"
         if self.model.stated.boxes:
             return self.model.stated.boxes
         core = core_output(self.model, boxes.tensor)
         low, high = real_range(core)
-        if not is_quantized(core) or low < -high / 3:  # as logits do
+        if is_quantized(core) and low >= -high / 3:  # logits are as often negative
+            if high >= min(self.picture[:2]) / 2:
+                return "pixels"
+            if high < _MOST_FRACTION:
+                return "fractions"
+        seen = self.seen(boxes)
+        if seen.min() <= -seen.max() / 3 or not seen[: boxes.rows].any():  # black has boxes too
             return None
-        if high < min(_MOST_FRACTION, min(self.picture[:2]) / 2):
-            return "fractions"
-        return "pixels" if high >= min(self.picture[:2]) / 2 else None
+        return "fractions" if seen.max() < 2 else "pixels" if seen.max() > far else None
 
     def anchors(self, columns: int, meaning: str) -> np.ndarray:
         """The user's."""

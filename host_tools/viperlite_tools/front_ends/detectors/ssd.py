@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.errors import UsageError
-from viperlite_tools.front_ends.detectors.heads import Head, tables_of
+from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
 from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.graph.detection import (
     Coding,
@@ -19,14 +19,13 @@ from viperlite_tools.graph.detection import (
     Scoring,
     post_process_options,
 )
-from viperlite_tools.kinds import Trait, has, kind_of
+from viperlite_tools.kinds import Trait, kind_of
 from viperlite_tools.kinds.detection import POST_PROCESS
 from viperlite_tools.model.values import core_output, real_range
 
-Pairs = list[tuple[Columns, Columns]]  # of boxes and their scores
-
 _VARIANCES = 0.1, 0.1, 0.2, 0.2
 _Y_FIRST = [1, 0, 3, 2]
+_FEW_ROWS = 32  # so few can all look like corners by chance
 # MediaPipe's anchors: each layer's stride, and how many it has in a cell.
 _BLAZE_LAYERS = ((8, 2), (16, 6)), ((16, 2), (32, 6)), ((4, 1),)
 
@@ -59,8 +58,7 @@ def single_shot(head: Head) -> Decoding:
     stated = model.stated if model.stated.anchors is not None else None
     scores = pairs[0][1]
     logits = stated.logits if stated else _are_logits(head, scores)
-    is_named_without = len(model.labels) == scores.count - 1
-    background = scores.count > 1 and (head.passes(scores, Trait.SOFTMAX) or is_named_without)
+    background = scores.count > 1 and _has_background(head, scores, logits)
     pairs = [(boxes, classes[int(background) :]) for boxes, classes in pairs]
     classes = pairs[0][1].count
     decoding = Decoding(
@@ -74,17 +72,24 @@ def single_shot(head: Head) -> Decoding:
     )
 
     blank = np.vstack([head.blank(boxes) for boxes, _ in pairs])
-    are_corners = bool((blank[:, 2:] > blank[:, :2]).all())
     if stated:
         assert stated.anchors is not None
-        anchors = stated.anchors[:, _Y_FIRST] if model.options.anchors is None else _anchors(head)
+        anchors = (
+            stated.anchors[:, _Y_FIRST] if model.options.anchors is None else _anchors(head, pairs)
+        )
         coding = Coding.OFFSETS if stated.is_exponential else Coding.SHIFTS
         parts = _parts(head, pairs, anchors, is_y_first=True)
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
+    are_corners = _are_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
     if are_corners or model.options.boxes:
+        if not are_corners and _are_offsets(head, pairs):
+            raise UsageError(
+                f"{model.name} gives offsets from anchors, not corners: leave out --boxes, and "
+                "give --anchors"
+            )
         parts = _parts(head, pairs, None, _is_y_first(blank))
         return replace(decoding, parts=parts, factors=head.box_factors(pairs[0][0]))
-    anchors = _anchors(head)
+    anchors = _anchors(head, pairs)
     parts = _parts(head, pairs, anchors, _is_y_first(anchors))
     return replace(decoding, parts=parts, coding=Coding.OFFSETS, factors=_VARIANCES)
 
@@ -95,7 +100,7 @@ def blazeface(head: Head) -> Decoding:
     height, width = head.picture[:2]
     rows = sum(boxes.rows for boxes, _ in pairs)
     usual = [x for layers in _BLAZE_LAYERS if len(x := _centres(height, width, layers)) == rows]
-    anchors = usual[0] if usual and head.model.options.anchors is None else _anchors(head)
+    anchors = usual[0] if usual and head.model.options.anchors is None else _anchors(head, pairs)
     return Decoding(
         _parts(head, [(boxes[:4], scores) for boxes, scores in pairs], anchors, False),
         class_count=1,
@@ -118,7 +123,7 @@ def _centres(height: int, width: int, layers: tuple[tuple[int, int], ...]) -> np
     )
 
 
-def _pairs(head: Head, expected: str, suits: Callable[[Columns, Columns], bool]) -> Pairs:
+def _pairs(head: Head, expected: str, suits: Callable[[Columns, Columns], bool]) -> list[Pair]:
     """A pair for each number of rows, the most first. Other outputs, as of landmarks, are left."""
     both = [tables for output in head.model.outputs if (tables := tables_of(output))]
     for tables in sorted(zip(*both, strict=True), key=lambda x: -sum(each.rows for each in x)):
@@ -127,6 +132,8 @@ def _pairs(head: Head, expected: str, suits: Callable[[Columns, Columns], bool])
             alike = (table for table in tables if table.rows == rows)
             pairs = [pair for pair in itertools.permutations(alike, 2) if suits(*pair)]
             sure = [(a, b) for a, b in pairs if head.passes(b, Trait.PROBABILITY)]
+            if not sure and len(pairs) > 1:
+                sure = [(a, b) for a, b in pairs if head.gives_chances(b)]
             chosen.append(sure or pairs)
         is_clear = all(len(pairs) == 1 for pairs in chosen)
         if is_clear and len({pairs[0][1].count for pairs in chosen}) == 1:
@@ -138,7 +145,7 @@ def _are_logits(head: Head, scores: Columns) -> bool:
     low, high = real_range(core_output(head.model, scores.tensor))
     if head.passes(scores, Trait.PROBABILITY) or -0.1 < low < high < 1.1:
         return False
-    if not any(has(op, Trait.WEIGHTED) for op in head.model.operators):
+    if head.seen(scores).min() > -0.01:  # a logit is negative wherever there is no object
         return False
     if scores.count > 1:
         raise UsageError(
@@ -148,11 +155,37 @@ def _are_logits(head: Head, scores: Columns) -> bool:
     return True
 
 
-def _anchors(head: Head) -> np.ndarray:
+def _has_background(head: Head, scores: Columns, logits: bool) -> bool:
+    """Whether its labels or a softmax show that the first score is no object's."""
+    labels = head.model.labels
+    is_named = len(labels) == scores.count and labels[0].strip("_").lower() == "background"
+    if is_named or len(labels) == scores.count - 1 or head.passes(scores, Trait.SOFTMAX):
+        return True
+    if logits or head.passes(scores, Trait.PROBABILITY):
+        return False
+    return np.allclose(head.seen(scores).sum(axis=1), 1, atol=0.02)  # one that is spelt out
+
+
+def _are_corners(boxes: np.ndarray) -> bool:
+    return bool((boxes[:, 2:] > boxes[:, :2]).all())
+
+
+def _are_offsets(head: Head, pairs: list[Pair]) -> bool:
+    """As corners, many would be inside out."""
+    boxes = head.seen(pairs[0][0][:4])
+    return bool((boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() > 1 / 4)
+
+
+def _anchors(head: Head, pairs: list[Pair]) -> np.ndarray:
     """In fractions of the picture."""
-    meaning = "a row of centre and size for each, or if it gives finished corners, --boxes"
+    meaning = (
+        f"a centre and a size for each of its {sum(boxes.rows for boxes, _ in pairs):,} boxes. "
+        "Its training code or its sample program has them, often as 'priors'"
+    )
+    if head.family == "ssd" and not head.model.options.anchors and not _are_offsets(head, pairs):
+        meaning += ". If it gives finished corners, give --boxes instead"
     anchors = head.anchors(4, meaning)
-    if len(anchors) > 32 and (anchors[:, 2:] > anchors[:, :2]).all():
+    if len(anchors) > _FEW_ROWS and _are_corners(anchors):
         raise UsageError("--anchors holds corners: give each anchor's centre and size")
     if anchors[:, :2].max() > 2:
         size = head.picture.width, head.picture.height
@@ -161,16 +194,21 @@ def _anchors(head: Head) -> np.ndarray:
 
 
 def _is_y_first(anchors: np.ndarray) -> bool:
-    """As TensorFlow has it. Anchors go along the rows of a grid, so x changes far more often."""
-    if not np.ptp(anchors):
-        return False
-    is_corners = (anchors[:, 2:] > anchors[:, :2]).all()
-    centres = (anchors[:, :2] + anchors[:, 2:]) / 2 if is_corners else anchors[:, :2]
-    returns = (np.diff(centres, axis=0) < -np.ptp(centres, axis=0) / 3).sum(axis=0)
-    return bool(returns[1] > 2 * returns[0])
+    """As TensorFlow has it. Anchors go along the rows of a grid, so x changes far more often.
+
+    Those that lie on no grid show nothing, and have x first.
+    """
+    centres = (anchors[:, :2] + anchors[:, 2:]) / 2 if _are_corners(anchors) else anchors[:, :2]
+    steps, spans = np.diff(centres, axis=0), np.ptp(centres, axis=0)
+    returns = (steps < -spans / 3).sum(axis=0)
+    moves = steps[(abs(steps) > spans / 100).any(axis=1)]
+    along = (moves[:, 1] > 4 * abs(moves[:, 0])).sum()
+    return bool(returns[1] > 2 * returns[0] and along > len(moves) / 2)
 
 
-def _parts(head: Head, pairs: Pairs, anchors: np.ndarray | None, is_y_first: bool) -> list[Part]:
+def _parts(
+    head: Head, pairs: list[Pair], anchors: np.ndarray | None, is_y_first: bool
+) -> list[Part]:
     order = _Y_FIRST if is_y_first else [0, 1, 2, 3]
     ends = np.cumsum([boxes.rows for boxes, _ in pairs])
     if anchors is not None and len(anchors) != ends[-1]:
