@@ -101,6 +101,15 @@ def test_an_ssd_of_two_anchors(scores, labels, classes, logits):
     assert found.parts[0].anchors == pytest.approx(anchors)  # on no grid, so x is first
 
 
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_a_grid_whose_cells_are_not_square(axes):
+    cells = np.broadcast_to([0.7, 0.2, 0.1], (1, 4, 4, 3)).transpose(axes)
+    found = decoding(dense_head([cells]), detector="fomo")
+    assert (found.grid, found.class_count) == ((4, 4), 2)
+    raw = dense_head([np.zeros((1, 4, 4, 6)).transpose(axes)])
+    assert decoding(raw, detector="yolov2", anchors="1,1").parts[0].classes.rows == 16
+
+
 def test_a_shape_says_nothing_and_ultralytics_metadata_says_all(tmp_path):
     path = yolov8_head(tmp_path)
     assert api.open_model(path).decoder is None

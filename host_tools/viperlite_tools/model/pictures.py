@@ -115,10 +115,10 @@ def takes_whole_pixels(model: Model) -> bool:
     )
 
 
-def grid_of(graph: Graph, tensor: Tensor, picture: Picture) -> np.ndarray | None:
-    """Its places by row, column and channel, if it is a grid of cells over the picture."""
+def grids_of(graph: Graph, tensor: Tensor, picture: Picture) -> list[np.ndarray]:
+    """Its places by row, column and channel as a grid over the picture: the likelier way first."""
     if len(tensor.shape) != 4 or tensor.shape[0] != 1:
-        return None
+        return []
     last = np.arange(tensor.size).reshape(tensor.shape[1:])
     first = last.transpose(1, 2, 0)
 
@@ -127,7 +127,7 @@ def grid_of(graph: Graph, tensor: Tensor, picture: Picture) -> np.ndarray | None
 
     # Cells are about square. If they are so either way, convolutions give their channels last.
     turns = sum(has(op, Trait.PERMUTES_AXES) for op in last_layers(graph, tensor))
-    return min((first, last) if turns % 2 else (last, first), key=skew)
+    return sorted((first, last) if turns % 2 else (last, first), key=skew)
 
 
 def is_fomo(graph: Graph) -> bool:
@@ -138,9 +138,9 @@ def is_fomo(graph: Graph) -> bool:
         len(graph.inputs[0].shape) == 4 and picture_of(graph.inputs[0]),
         graph.outputs,
     )
-    if not picture or (grid := grid_of(graph, output, picture)) is None:
+    if not picture or not (grids := grids_of(graph, output, picture)):
         return False
-    rows, columns, classes = grid.shape
+    rows, columns, classes = grids[0].shape
     is_grid = 1 < rows < picture.height and not picture.height % rows + picture.width % columns
     return is_grid and classes > 1 and source_of(graph, output).name == "SOFTMAX"
 

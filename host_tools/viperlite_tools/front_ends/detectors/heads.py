@@ -66,7 +66,7 @@ class Head:
     @functools.cached_property
     def _samples(self) -> list[dict[Tensor, np.ndarray]]:
         model, [x] = self.model, self.model.inputs
-        if any(op.lowering for op in model.operators):  # a user's kernel runs only on a board
+        if model.front_end or any(op.lowering for op in model.operators):  # only a board runs it
             return [self._blanks]
         black, white = known_pixel_range(model) or (0, 1)
         noise = np.random.default_rng(0).uniform(black, white, x.shape)
@@ -82,6 +82,10 @@ class Head:
         """Whether what is seen of it is from 0 to 1, to within an int8 step, and not all zeros."""
         seen = self.seen(table)
         return bool(seen.min() > -0.01 and 0 < seen.max() < 1.01)
+
+    def sums_to_one(self, table: Columns) -> bool:
+        """Whether each row that is seen does, as after a softmax that other layers spell out."""
+        return np.allclose(self.seen(table).sum(axis=1), 1, atol=0.02)
 
     def box_factors(self, boxes: Columns) -> tuple[float, ...]:
         """From the file's units to fractions of the picture."""

@@ -163,7 +163,7 @@ def _has_background(head: Head, scores: Columns, logits: bool) -> bool:
         return True
     if logits or head.passes(scores, Trait.PROBABILITY):
         return False
-    return np.allclose(head.seen(scores).sum(axis=1), 1, atol=0.02)  # one that is spelt out
+    return head.sums_to_one(scores)
 
 
 def _are_corners(boxes: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
 from viperlite_tools.graph.detection import Coding, Columns, Decoding, Part, Scoring
 from viperlite_tools.kinds import Trait
-from viperlite_tools.model.pictures import grid_of
+from viperlite_tools.model.pictures import grids_of
 from viperlite_tools.model.values import core_output, is_quantized
 
 _COARSEST_SCORE = 0.1  # a step of this size cannot hold scores from 0 to 1
@@ -18,11 +18,14 @@ _MOST_LIKELY_CLASSES = 100
 def version_2(head: Head) -> Decoding:
     """Each anchor's channels are a part, since only those are evenly spaced in either layout."""
     [output, *others] = head.model.outputs
-    places = grid_of(head.model, output, head.picture)
-    if places is None or others:
+    grids = grids_of(head.model, output, head.picture)
+    if not grids or others:
         raise head.mismatch("one grid")
-    rows, columns, channels = places.shape
     sizes = head.anchors(2, "the width and height of each, in cells of the grid")
+    places = grids[0]
+    if places.shape[2] < 6:  # too few to be channels
+        places = grids[1]
+    rows, columns, channels = places.shape
     if channels % len(sizes) or channels // len(sizes) < 6:
         raise head.mismatch(f"a box, an objectness and classes for each of {len(sizes)} anchors")
     corners = np.indices((rows, columns))[::-1].reshape(2, -1).T
