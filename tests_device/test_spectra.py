@@ -7,10 +7,13 @@ import pytest
 import soundfile
 
 from tests_device.helpers.boards import LOCAL, QUICK
-from tests_device.helpers.programs import load
+from tests_device.helpers.programs import floats, load, value
 from tests_host.helpers.onnx_models import original_results, written
 from tests_host.helpers.spectrograms import EXPORTS, expected, sounds, spectrogram
 from viperlite_tools import api
+from viperlite_tools.api.spot_check import spot_check
+from viperlite_tools.errors import ModelError
+from viperlite_tools.graph.spectra import spectra_of
 
 ON_ONE_BOARD = pytest.mark.boards(QUICK)
 NETWORK = """h = Conv(y, hidden) r = Relu(h)
@@ -194,7 +197,36 @@ def test_a_hop_computes_its_new_frames_and_those_at_the_margins(board, tmp_path)
         each["y"] for each in original_results(path, np.float32(windows(pcm, 320, 80))[:, None])
     ]
     np.testing.assert_allclose(outputs(model, recording(tmp_path, pcm)), wanted, atol=0.05)
-    model.assert_matches_tflm(rows=6)
+    assert model.assert_matches_tflm(rows=6).matches_original
+
+
+@ON_ONE_BOARD
+def test_a_stream_that_was_matched_wrongly_fails_the_checks(board, tmp_path):
+    model = api.open_model(spectrogram(tmp_path, 0, 203, length=60, hop=16)[0], sound=8000)
+    spectra_of(model.operators[0]).filters[:] *= 2  # which the board and the reference both use
+    assert "ONNX Runtime" in api.verify(board.load(model).session).problem
+    with pytest.raises(ModelError, match="differs from its ONNX file"):
+        spot_check(board.load(model).session.remote)
+
+
+@ON_ONE_BOARD
+@pytest.mark.parametrize("stride", [48, 250])
+def test_predict_takes_a_whole_window_between_two_feeds(board, tmp_path, stride):
+    path, size, _ = spectrogram(tmp_path, 0, 203, NETWORK, length=60, hop=16, end="decibels")
+    pcm, window = sounds(size + 8 * stride)[0], sounds(size)[2] / 32768
+    model = board.load(path, sound=8000, stride=stride)
+    heard, [wanted] = outputs(model, recording(tmp_path, pcm)), outputs(model, window[None])
+    load(board, path, sound=8000, stride=stride)
+    cut = 2 * (size + stride) + 7
+    board.exec(f"pcm = {pcm.tobytes()!r}\nm.feed(pcm[:{cut}], False)\nm.step()\nm.step()")
+    for given in (floats(window), window.tolist()):
+        np.testing.assert_allclose(value(board, f"m.predict({given})"), wanted.ravel(), 1e-6)
+    assert value(board, f"(m.classify({given})[0], m.label)") == (wanted.argmax(),) * 2
+    later = f"[(n, bytes(m.output())) for n in range({cut}, len(pcm)) if m.feed(pcm[n : n + 1])]"
+    found = value(board, later)
+    assert len(found) >= 3
+    for at, output in found:
+        assert output == heard[((at + 1) // 2 - size) // stride].tobytes()
 
 
 @ON_ONE_BOARD

@@ -36,18 +36,20 @@ def spot_check(remote: Remote) -> str:
     except ModelError as error:
         return f"not checked, because the reference cannot run it on random input: {error}"
     return "; ".join(
-        [f"the board's outputs match {oracle.name}", *_check_import(graph, rows[-1], expected)]
+        [f"the board's outputs match {oracle.name}", *_check_import(graph, rows, expected)]
     )
 
 
-def _check_import(graph: Graph, row: Row, expected: Expected) -> list[str]:
+def _check_import(graph: Graph, rows: list[Row], expected: Expected) -> list[str]:
     """The reference stands in for the board that it matched, so no more crosses the link."""
     if not (original := onnx_runtime.for_the_import_of(graph)):
         return []
     if any(np.isnan(values).any() for values in expected.tensors.values()):
         return ["the import from ONNX was not checked: random input gives NaN, so verify your own"]
     try:
-        found = original.difference(row.arrays, expected.tensors)
+        for row in rows[:-1]:
+            original.hear(row.arrays)
+        found = original.difference(rows[-1].arrays, expected.tensors)
     except ModelError as error:
         return [f"the import from ONNX was not checked: {error}"]
     if found:

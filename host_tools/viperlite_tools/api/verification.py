@@ -197,6 +197,8 @@ def _check(
         elif ready != expected.ready:
             early = report.reference if ready else "the board"
             report.problem = f"{row.source}: only {early} ended the run early"
+        elif original and not ready:
+            original.hear(row.arrays)
         elif original:
             actual = {t: completed(x, expected.tensors.get(t, x)) for t, x in actual.items()}
             try:

@@ -18,6 +18,7 @@ from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, kind_of, operand
 from viperlite_tools.model.values import core_output, is_quantized
+from viperlite_tools.oracle import NumPy, Oracle
 from viperlite_tools.oracle.comparison import FLOAT_TOLERANCE, largest
 
 NAME = "ONNX Runtime"
@@ -33,7 +34,10 @@ def available() -> bool:
 
 def for_the_import_of(graph: Graph) -> "OnnxRuntime | None":
     """The oracle for an ONNX file. The others see only what was imported from it."""
-    return OnnxRuntime(graph) if graph.original and graph.original.describes(graph) else None
+    whole = (graph.front_end and graph.front_end.windowed) or graph
+    if not (whole.original and whole.original.describes(whole)):
+        return None
+    return OnnxRuntime(graph) if whole is graph else _OnHops(whole, graph.inputs[0])
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class OnnxRuntime:
 
     def summary(self) -> list[str]:
         """What the rows so far have shown, if they had no difference."""
+        if not self._whole:
+            return []
         if any(is_quantized(y) for op in self._graph.operators for y in op.outputs):
             claim = "each quantised layer is within a step of {}'s, given the same input"
         else:
@@ -111,10 +117,22 @@ class OnnxRuntime:
         }
         self._whole, self._by_layer = whole, _session(model) if self._checkpoints else None
 
+    def hear(self, inputs: Sequence[np.ndarray]) -> None:
+        """Take a row that gave no result. A later one of a stream depends on it."""
+
     def difference(
         self, inputs: Sequence[np.ndarray], actual: Mapping[Tensor, np.ndarray]
     ) -> str | None:
         """The first difference in words, or None. `actual` is what the board computed."""
+        return self._compare(inputs, actual, actual)
+
+    def _compare(
+        self,
+        inputs: Sequence[np.ndarray],
+        actual: Mapping[Tensor, np.ndarray],
+        results: Mapping[Tensor, np.ndarray],
+    ) -> str | None:
+        """The figures for the whole model, end to end, are those of `results`."""
         if not self._whole:
             self._start(actual)
         graph, original = self._graph, self._original
@@ -146,9 +164,9 @@ class OnnxRuntime:
             if found := _difference(name, self._as_array(expected[name]), actual[y], margin):
                 return found
             drift = self._drifts.get(name, Drift())
-            self._drifts[name] = drift.including(self._as_array(alone[name]), actual[y])
+            self._drifts[name] = drift.including(self._as_array(alone[name]), results[y])
         if original.label:
-            self._other_classes += bool(self._other_class(alone[original.label], actual))
+            self._other_classes += bool(self._other_class(alone[original.label], results))
             return self._other_class(expected[original.label], actual)
         return None
 
@@ -165,6 +183,30 @@ class OnnxRuntime:
             return output
         rows = [{str(name): score for name, score in row.items()} for row in output]
         return np.array([[row[name] for name in self._original.classes] for row in rows])
+
+
+class _OnHops(OnnxRuntime):
+    """For a stream, whose board never holds a window's samples, or its bands before a logarithm.
+
+    The reference, which the board is held to, stands in for it on each window that gives a result.
+    """
+
+    def __init__(self, windowed: Graph, hop: Tensor) -> None:
+        super().__init__(windowed)
+        self._scale, self._window = hop.scale, np.zeros(windowed.inputs[0].size, np.float32)
+
+    def hear(self, inputs: Sequence[np.ndarray]) -> None:
+        [hop] = inputs
+        self._window = np.append(self._window[hop.size :], hop * np.float32(self._scale))
+
+    def difference(
+        self, inputs: Sequence[np.ndarray], actual: Mapping[Tensor, np.ndarray]
+    ) -> str | None:
+        self.hear(inputs)
+        graph = self._graph
+        window = [self._window.reshape(graph.inputs[0].shape)]
+        with Oracle(graph, NumPy) as oracle:
+            return self._compare(window, oracle.run(window).tensors, actual)
 
 
 def _session(model: Any) -> Any:

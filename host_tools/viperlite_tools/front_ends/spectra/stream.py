@@ -78,7 +78,10 @@ def streamed(model: Model) -> Model:
         inputs=[pcm],
         operators=[replace(op, index=index) for index, op in enumerate(layers)],
         front_end=front_end,
-        extensions=tuple(feeder if x.module == "pcm" else x for x in model.extensions),
+        extensions=(
+            *(feeder if x.module == "pcm" else x for x in model.extensions),
+            Extension("hops", {"window": window.size}),
+        ),
     )
 
 
