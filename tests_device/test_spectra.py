@@ -118,6 +118,7 @@ def test_bins_80_db_below_the_strongest(board, tmp_path, length):
         "a = ReduceL2(z, last) y = Mul(a, frames)",
         "a = ReduceL2<keepdims=0>(z, last) y = MatMul(a, signed)",
         "a = ReduceL2(z, last) y = ReduceMean(a, second)",
+        "a = ReduceL2(z, last) y = ArgMax<axis=2>(a)",  # an int64, beside complex numbers
     ],
 )
 def test_what_is_nearly_a_spectrogram_keeps_its_own_meaning(board, tmp_path, body):

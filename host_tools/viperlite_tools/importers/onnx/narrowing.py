@@ -57,7 +57,7 @@ def losses(
 
 
 def _of_its_type(x: Tensor) -> Bounds:
-    if x.dtype == "float32":
+    if x.dtype in ("float32", "complex64"):
         return -math.inf, math.inf
     return (0, 1) if x.dtype == "bool" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
 
