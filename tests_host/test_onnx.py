@@ -223,6 +223,10 @@ UNEVEN = "kernel_shape=[2,3], strides=[2,2], pads=[1,1,0,1], ceil_mode=1"
         ('y = DepthToSpace <blocksize=2, mode="CRD"> (x)', {}),
         ("y = ArgMin <axis=2, keepdims=0> (x)", {}),
         ("y = GatherND(x, i)", {"i": [[0, 1], [0, -1]]}),
+        *[
+            ("g = GatherND(x, i) n = Neg(g) y = ScatterND(x, i, n)", {"i": places})
+            for places in ([[0, -1], [0, 1]], [[0, c, r] for c in range(3) for r in (0, 2)])
+        ],
         ("i = ArgMax <axis=1> (x) y = Gather(table, i)", {}),
     ],
 )

@@ -27,7 +27,7 @@ _FOUR_BYTES = (onnx.TensorProto.FLOAT, onnx.TensorProto.INT32)  # on the board
 _FOUR_BYTES += (onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64)
 _OF_SHAPES = ("Shape", "Size")
 # These most often work out shapes, so after a refusal they are not blamed.
-_OF_CONSTANTS = ("ConstantOfShape", "Mod", "Floor", "Ceil", "Range", "ScatterND", "Trilu")
+_OF_CONSTANTS = ("ConstantOfShape", "Mod", "Floor", "Ceil", "Range", "Trilu")
 _CONTROL_FLOW = ("If", "Loop")
 _OF_CHOICES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze")
 _FIXED_STEPS = "Export the model by tracing, with a fixed number of steps."

@@ -10,6 +10,7 @@ from viperlite_tools.importers.onnx.layers import numbered
 from viperlite_tools.importers.onnx.nodes import Node, Unsupported, constant, converts
 from viperlite_tools.importers.onnx.values import Expanded, Operand, Value, combine, join
 from viperlite_tools.kinds import Trait, has
+from viperlite_tools.kinds.movement import MOST_JOINED
 
 CHANNELS_LAST = (0, 2, 3, 1)
 _NO_END = (2**31 - 1, 2**63 - 1)
@@ -113,10 +114,38 @@ def gather(node: Node, x: Operand, indices: Operand) -> Value:
 @converts("GatherND")
 def gather_nd(node: Node, x: Value, indices: Operand) -> Value:
     node.require("batch_dims", 0)
+    rows, chosen = _as_rows(x, indices)
+    return _take_rows(rows, chosen).reshape(node.shape)
+
+
+@converts("ScatterND")
+def scatter_nd(node: Node, x: Operand, indices: Operand, updates: Operand) -> Operand:
+    """As PyTorch exports an assignment to a slice."""
+    node.require("reduction", "none")
+    rows, chosen = _as_rows(x, indices)
+    count, updates = rows.shape[0], updates.reshape((len(chosen), rows.shape[1]))
+    sources = np.arange(count)
+    sources[chosen] = count + np.arange(len(chosen))
+    runs = np.split(sources, np.flatnonzero(np.diff(sources >= count)) + 1)
+    if len(runs) > MOST_JOINED:
+        return join([rows, updates], 0).take(0, sources).reshape(x.shape)
+    parts = [
+        _take_rows(rows, run) if run[0] < count else _take_rows(updates, run - count)
+        for run in runs
+    ]
+    is_computed = any(isinstance(each, Value) for each in parts)
+    return (join(parts, 0) if is_computed else np.concatenate(parts)).reshape(x.shape)
+
+
+def _as_rows(x: Operand, indices: Operand) -> tuple[Operand, np.ndarray]:
+    """With the axes that the indices count as one, and the row that each of them names."""
     points = constant(indices, "indices").reshape(-1, indices.shape[-1])
     sides = x.shape[: points.shape[1]]
-    flat = np.ravel_multi_index(tuple(points.T), sides, "wrap")
-    return x.reshape((math.prod(sides), -1)).take(0, flat).reshape(node.shape)
+    return x.reshape((math.prod(sides), -1)), np.ravel_multi_index(tuple(points.T), sides, "wrap")
+
+
+def _take_rows(x: Operand, rows: np.ndarray) -> Any:
+    return x.take(0, rows) if isinstance(x, Value) else x[rows]
 
 
 @converts("Expand Tile")
