@@ -57,7 +57,7 @@ def assert_same_features(board, folder, seed):
 @pytest.mark.parametrize(
     ("shape", "node"),
     [
-        *((f"2,{n},1", "DFT<axis=1, onesided=1>(x)") for n in (2, 3, 30, 49, 202)),
+        *((f"2,{n},1", "DFT<axis=1, onesided=1>(x)") for n in (2, 3, 30, 49, 202, 2000)),
         ("1,12,3,1", "DFT<axis=1>(x, ten)"),
         ("2,7,2", "DFT<axis=1>(x, ten)"),
         ("2,9,2", "DFT<axis=1, inverse=1>(x)"),

@@ -26,6 +26,7 @@ NAME = "ONNX Runtime"
 _OWN = " in ONNX Runtime"  # added to a checkpoint's name, for the value that is computed there
 _ROUNDING = 1e-5  # of the largest term, which has the noise of all the layers before it
 _ROUNDING_OF_TERMS = 1e-7  # of their sum
+_SIGNALS = {"DFT": (0,), "STFT": (0, 2)}  # the inputs of each transform that are floats
 
 
 def available() -> bool:
@@ -101,6 +102,7 @@ class OnnxRuntime:
             if placed.tensor in traced and name not in outputs
         }
         del model.graph.value_info[:]
+        _transform_in_double(model.graph)
         whole = _session(model)
         for node in model.graph.node:
             node.output[:] = [
@@ -207,6 +209,25 @@ class _OnHops(OnnxRuntime):
         window = [self._window.reshape(graph.inputs[0].shape)]
         with Oracle(graph, NumPy) as oracle:
             return self._compare(window, oracle.run(window).tensors, actual)
+
+
+def _transform_in_double(graph: Any) -> None:
+    """In float32, ONNX Runtime's own transforms miss the tolerance at lengths such as 1,000."""
+    from onnx import TensorProto
+    from onnx.helper import make_node
+
+    for at, node in reversed(list(enumerate(graph.node))):
+        if not (places := _SIGNALS.get(node.op_type)):
+            continue
+        [y] = node.output
+        node.output[0] = f"{y} in double"
+        graph.node.insert(at + 1, make_node("CastLike", [node.output[0], node.input[0]], [y]))
+        for place, x in enumerate(node.input):
+            if x and place in places:
+                node.input[place] = f"input {place} of {y} in double"
+                graph.node.insert(
+                    at, make_node("Cast", [x], [node.input[place]], to=TensorProto.DOUBLE)
+                )
 
 
 def _session(model: Any) -> Any:
