@@ -23,10 +23,11 @@ if TYPE_CHECKING:
     from viperlite.steps import Call
 
 
-def _make_room(empty: list[Any], count: int) -> None:
+def _make_room(entries: list[Any], count: int) -> None:
     """In a heap that is nearly full, a list would find no gap to grow into."""
-    empty += [None] * count
-    del empty[:]
+    kept = len(entries)  # an extension may have put a call of its own first
+    entries += [None] * count
+    del entries[kept:]
 
 
 class Binder:
