@@ -60,7 +60,8 @@ class Model:
         # First, because attributes that come late in a full table take longest to find.
         self._cursor = self.saturated = 0
         self.ready = False
-        self.name, self.cores = name, description["cores"]
+        self.name = name
+        self.cores: int = description["cores"]
         self.labels: list[str] = description["labels"]
         self.memory: list[memoryview] = []
         self.streamed_bytes = 0
