@@ -31,7 +31,7 @@ from viperlite_tools.table.program import Address, Buffer, Program, Step, Task
 
 LONGEST_SWEEP = 12  # layers
 _BANDS = (1, 2, 4, 8, 16)
-_SCRATCH_LIMITS = (16384, 12288, 8192, 6144, 4096, 2048, 1024, 0)
+_SCRATCH_LIMITS = (16384, 12288, 8192, 6144, 4096, 2048, 1024, 768, 512, 0)
 _CACHED_SCRATCH = 2048  # is tried as well, as it leaves more of a cache to the rows
 _PER_LAYER = 0.001  # of a sweep's time, for its records: a longer one must be worth their heap
 _COPY_CYCLES = 2  # for a byte of a line's rows, as viper on a Pico
