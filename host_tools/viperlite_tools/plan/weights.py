@@ -22,7 +22,7 @@ from viperlite_tools.plan.memory import Demand, Memory, spilled_code
 from viperlite_tools.table.program import Block, Program, Step
 
 _WORTH_RAM = 0.02  # of a run's time
-_START_BYTES = 512  # to start a read takes about as long as streaming this many
+_SHORTEST_READ = 512  # bytes: to start a read takes about as long as streaming this many
 _LOST_TO_GAPS = 4096  # of an ESP32's heap, which is in several regions
 
 
@@ -57,13 +57,12 @@ def worth_keeping(program: Program) -> list[Block]:
     work: Counter[Block] = Counter()
     for step in program.steps:
         work[step.constants] += step.time
-    cost = {x: program.costs.streamed_byte * block_bytes(x) for x in reads}
-    start = program.costs.streamed_byte * _START_BYTES
-    slow = [x for x, count in reads.items() if count > 1 or start + cost[x] > work[x]]
+    cost = {x: program.costs.streamed_byte * max(block_bytes(x), _SHORTEST_READ) for x in reads}
+    slow = [x for x, count in reads.items() if count > 1 or cost[x] > work[x]]
     if sum(cost[x] * reads[x] for x in slow) < _WORTH_RAM * work.total():
         return []
     optional = {step.constants for step in program.steps if step.kernel.is_optional}
-    return sorted(slow, key=lambda x: (x in optional, -reads[x], cost[x]))
+    return sorted(slow, key=lambda x: (x in optional, -reads[x], block_bytes(x)))
 
 
 def all_fit_in_ram(memory: Memory, demand: Demand) -> bool:
