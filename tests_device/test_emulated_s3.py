@@ -107,7 +107,7 @@ class Program:
     LOG, STEP, RESULTS, POINTERS, SHIFTS = 3, 6, (2, 7, 15), (4, 5, 8, 11), (9, 12, 14)
     LOG_BYTES, DATA_BYTES = 6144, 6144
 
-    def __init__(self):
+    def __init__(self, forms=tuple(FORMS)):
         self.rng = rng = np.random.default_rng(0)
         self.before = rng.integers(-128, 128, self.LOG_BYTES + self.DATA_BYTES).astype(np.int8)
         self.memory, self.q = self.before.copy(), np.zeros((8, 16), np.int64)
@@ -118,7 +118,7 @@ class Program:
         for a in self.POINTERS:
             self.code += bytes([a << 4 | 2, 0xD0 | self.LOG, 36])  # ADDMI
             self.a[a] = 36 * 256
-        for name in rng.permutation(14 * list(FORMS)):
+        for name in rng.permutation(14 * list(forms)):
             if name == "LDXQ.32":  # few random halfwords stay in the memory
                 self.add("ZERO.QACC", encode("ZERO.QACC"))
                 self.add("SRCMB.S8.QACC", encode("SRCMB.S8.QACC", 0x8090))  # zeros to q1
@@ -159,7 +159,8 @@ class Program:
         elif name == "LDXQ.32":
             u, x, s, word, lane = operands
             index = int(self.q[x].astype(np.int8).view("<i2")[lane])
-            if s not in self.POINTERS or not 0 <= 4 * index < len(self.memory) - self.a[s]:
+            is_inside = s in self.POINTERS and 0 <= 4 * index < len(self.memory) - self.a[s]
+            if x > 1 or not is_inside:
                 return False
             self.q[u, 4 * word :][:4] = self.memory[self.a[s] + 4 * index :][:4]
         elif not self.access(name, operands, sums):
@@ -211,8 +212,10 @@ def test_it_is_an_s3_and_its_vector_instructions_do_what_numpy_does():
 
 @pytest.mark.parametrize("name", FORMS)
 def test_a_fault_changes_the_results(name):
+    # A wrong value as LDXQ's index would crash the board.
+    tried = program(tuple(x for x in FORMS if x != "LDXQ.32" or x == name))
     with own_board(ESP32S3, fault=name) as board:
-        assert (run(board, program().code, program().before) != program().memory).any()
+        assert (run(board, tried.code, tried.before) != tried.memory).any()
 
 
 def test_a_fault_spares_the_other_instructions():
