@@ -227,7 +227,7 @@ def test_a_callers_arena_may_start_on_any_word(board):
 
 
 def test_a_model_that_fits_only_with_mac16_gets_that():
-    graph = dense()
+    graph = dense(4, 2)
     least = compile_graph(graph, Target(S3.arch, "xtensa-mac16", S3.machine)).arena_bytes
     assert compile_graph(graph, S3).arena_bytes > least
     assert compile_graph(api.open_model(graph, max_arena=least), S3).arena_bytes == least
