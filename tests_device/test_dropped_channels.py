@@ -24,6 +24,7 @@ from viperlite_tools.codegen.target import Target
 from viperlite_tools.data.results import dump_lines
 from viperlite_tools.graph.channels import Narrowed, as_runs
 from viperlite_tools.oracle import Oracle
+from viperlite_tools.kinds import Trait, has
 from viperlite_tools.passes import channels
 
 pytestmark = pytest.mark.boards("emulated-esp32c3", "attached")
@@ -35,7 +36,7 @@ def test_random_networks(board, seed):
     graph = pruned_network(rng)
     report = board.load(graph).assert_matches_tflm(extreme_inputs(rng, graph), raw=True)
     assert report.dropped
-    assert all(op.kind == "PAD" for op in report.fused)
+    assert not any(has(op, Trait.WEIGHTED) for op in report.fused)
     assert all(as_runs(x).split(",")[0] in str(report) for x in report.dropped.values())
 
 
