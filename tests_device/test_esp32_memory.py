@@ -8,6 +8,7 @@ import pytest
 from tests_device.helpers.boards import compiled_for, dense, own_board, reshape
 from tests_device.helpers.programs import value
 from tests_host.helpers import elementwise
+from tests_host.helpers.audio_blocks import Case
 from tests_host.helpers.gestures import EXAMPLE
 from tests_host.helpers.graphs import chain
 from viperlite.table import DRIVER_RESERVE
@@ -102,6 +103,14 @@ def test_the_heap_grows_a_little_more_where_that_holds_all_weights(esp32):
     assert DRIVER_RESERVE < left < LARGE - 58 * 1024  # more than a doubling has gone
     esp32.exec("microphone_buffer = bytearray(16_000)")
     assert gaps(esp32)[1] == left
+
+
+def test_an_arena_and_a_window_of_sound_leave_the_drivers_their_block(esp32, tmp_path):
+    export = Case("mfcc", 4, 650, {}, 16000).export().write(tmp_path)
+    assert run(esp32, api.open_model(export)).weights_in_ram
+    assert value(esp32, "m.streamed_bytes") == 0
+    esp32.exec("microphone_buffer = bytearray(16_000)")
+    assert max(gaps(esp32)) >= DRIVER_RESERVE
 
 
 @pytest.mark.parametrize("much_code", [False, True])

@@ -33,8 +33,8 @@ class Allocator:
         self._table, self._steps, self._description = model._table, model._steps, description
         self._slack = 0  # the heap that `_new_arena` has won for the program
 
-    def grow_for_weights(self, arena: Any) -> None:
-        """Where doubling an ESP32's heap gives all weights just too little, have it grow by more.
+    def grow_once(self, arena: Any) -> None:
+        """Where doubling an ESP32's heap is too little for the model, have it grow by more.
 
         That must come first: a second growth would take all that is left of the drivers' block.
         """
@@ -45,11 +45,15 @@ class Allocator:
             return
         free = gc.mem_free() - block
         heap = free + gc.mem_alloc()
-        needed = sum(sizes) + 32 * len(sizes) + self._taken_later() + UNCONTESTED_RESERVE - free
+        large = buffers = description["buffers"]
         if arena is None:
-            needed += description["arena"] + sum(description["state"])
-        most = larger_growth(heap, block)
-        if spare_growth(heap, block) - _FOR_PORTS < needed <= most:
+            large += description["arena"] + sum(description["state"])
+        needed = sum(sizes) + 32 * len(sizes) + self._taken_later() + UNCONTESTED_RESERVE
+        needed += large - free
+        doubling, most = spare_growth(heap, block), larger_growth(heap, block)
+        if buffers > free and doubling < large < most_growth(block):  # as with a window of sound
+            _after_growing(most_growth(block), 0)
+        elif doubling - _FOR_PORTS < needed <= most:
             _after_growing(min(needed + _FOR_PORTS, most), 0)
 
     def _taken_later(self) -> int:

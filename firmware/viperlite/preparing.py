@@ -26,7 +26,7 @@ def prepare(
     collect_after(-1)
     allocator = Allocator(model, description)
     if MAY_BE_ESP32 and not stream:
-        allocator.grow_for_weights(arena)
+        allocator.grow_once(arena)
     model.memory = allocator.regions(arena)
     buffer = memoryview(bytearray(max(description["blocks"] or [0])))
     if len(description["inputs"]) + len(description["outputs"]) > _FEW_PORTS:

@@ -93,6 +93,7 @@ def build(
         arena_bytes=arena_bytes,
         weight_bytes=sum(layout.block_sizes),
         block_bytes=block_bytes,
+        extension_bytes=interface.buffer_bytes,
         heap_bytes=heap_bytes,
         code_bytes=sum(map(len, code.values())),
         machine_code_bytes=sum(map(len, code.values())) - runtime.bytecode_bytes,

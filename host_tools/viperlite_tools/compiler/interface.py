@@ -22,7 +22,9 @@ from viperlite_tools.table.kernel import Kernel, kernel
 from viperlite_tools.table.places import PlacedTensor
 from viperlite_tools.table.writer import describe_port, describe_settings
 
-_PORT_BYTES = 750  # of heap, for each input or output after the first, with its description
+# Of heap, for each input or output after the first, with its description.
+_INPUT_BYTES = 870
+_OUTPUT_BYTES = 330
 
 
 class Interface:
@@ -44,12 +46,13 @@ class Interface:
         extensions = _tests_of_the_chip(target, kernels) + (
             extensions or _direct_way(model, target)
         )
-        self.heap_bytes = sum(each.heap_bytes for each in extensions)
+        self.buffer_bytes = self.heap_bytes = sum(each.heap_bytes for each in extensions)
         self.heap_bytes += sum(len(real_values.norms(model, x)) for x in model.inputs)
-        self.heap_bytes += _PORT_BYTES * max(len(inputs) + len(outputs) - 2, 0)
+        self.heap_bytes += _INPUT_BYTES * len(inputs[1:]) + _OUTPUT_BYTES * len(outputs[1:])
         self.description = {
             "inputs": list(map(self._input, inputs)),
             "outputs": list(map(describe_port, outputs)),
+            "buffers": self.buffer_bytes,
             "classes": has_classes(model),
             "extensions": [self._extension(each, inputs + outputs, layout) for each in extensions],
         }

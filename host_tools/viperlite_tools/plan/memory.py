@@ -25,6 +25,7 @@ class Demand:
     arena_bytes: int  # activations, scratch and state
     weight_bytes: int
     block_bytes: int  # the buffer that streamed weights pass through
+    extension_bytes: int  # of the extensions' buffers, such as a window of sound
     heap_bytes: int  # about the least that `load()` needs, with the weights streamed
     code_bytes: int  # that it loads
     machine_code_bytes: int  # of those, the most that an ESP32 keeps outside its heap

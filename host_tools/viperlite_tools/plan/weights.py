@@ -16,6 +16,7 @@ from viperlite.table import (
     SMALL_BYTES,
     UNCONTESTED_RESERVE,
     larger_growth,
+    most_growth,
     spare_growth,
 )
 from viperlite_tools.plan.memory import Demand, Memory, spilled_code
@@ -72,7 +73,12 @@ def all_fit_in_ram(memory: Memory, demand: Demand) -> bool:
     if memory.system_blocks:  # an ESP32, whose heap grows into the largest of them
         first_region = memory.heap_bytes - max(memory.system_blocks)
         largest = max(memory.system_blocks) - spilled_code(memory, demand)
-        if demand.arena_bytes > first_region:
+        large = demand.arena_bytes + demand.extension_bytes
+        free = first_region - (demand.heap_bytes - demand.machine_code_bytes - large)
+        is_over_a_doubling = spare_growth(first_region, largest) < large < most_growth(largest)
+        if demand.extension_bytes > free and is_over_a_doubling:
+            growth = most_growth(largest)
+        elif demand.arena_bytes > first_region:
             growth = demand.arena_bytes  # it gets a region of just its size
         else:
             growth = spare_growth(first_region, largest)
