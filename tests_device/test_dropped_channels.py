@@ -23,8 +23,8 @@ from viperlite_tools import api
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.data.results import dump_lines
 from viperlite_tools.graph.channels import Narrowed, as_runs
-from viperlite_tools.oracle import Oracle
 from viperlite_tools.kinds import Trait, has
+from viperlite_tools.oracle import Oracle
 from viperlite_tools.passes import channels
 
 pytestmark = pytest.mark.boards("emulated-esp32c3", "attached")
