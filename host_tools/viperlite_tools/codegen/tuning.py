@@ -71,9 +71,7 @@ class Tuning:
     is_lean: bool = False  # RAM is too short for a kernel or a table that only saves time
     vector_unit: VectorUnit | None = None
     alignment: int = WORD_BYTES  # of every buffer and constant
-    is_cached: bool = (
-        False  # the heap is behind data_cache.py's, and so large that nothing streams
-    )
+    is_cached: bool = False  # the heap is behind data_cache.py's, and so large that none streams
 
     @property
     def weight_byte(self) -> float:

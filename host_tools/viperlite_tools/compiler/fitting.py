@@ -125,10 +125,8 @@ class Fitter:
             excess = functools.partial(self._excess, memory=memory, reserve=reserve)
             found = self._cut_down(fastest, excess) if excess(fastest) > 0 else fastest
             # So near the limit, the heap's gaps decide, and the smallest plan has the best chance.
-            if (
-                self._excess(found, memory, reserve if reserve == _FOR_A_PROGRAM else _NOTHING)
-                <= 0
-            ):
+            required = reserve if reserve == _FOR_A_PROGRAM else _NOTHING
+            if self._excess(found, memory, required) <= 0:
                 break
         return found
 
@@ -179,12 +177,9 @@ class Fitter:
         return Search(self._lowerer, self._lower(self._lowerer.layer_by_layer(), cores))
 
     def _build(self, plan: Plan, cores: int, is_tight: bool = False) -> Build:
-        misses = [
-            x
-            for stage in plan
-            if self._target.is_cached
-            for x in self._search(cores).misses(stage)
-        ]
+        misses = []
+        if self._target.is_cached:
+            misses = [x for stage in plan for x in self._search(cores).misses(stage)]
         return build(self._model, plan, self._lower(plan, cores), self._target, is_tight, misses)
 
 

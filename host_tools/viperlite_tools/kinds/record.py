@@ -73,9 +73,7 @@ class Trait(enum.Flag):
 
     # What it does besides.
     TAKES_ACTIVATION = enum.auto()  # any import may fuse an activation into it
-    DEQUANTIZES = (
-        enum.auto()
-    )  # it reads quantised inputs as well as the floats that they stand for
+    DEQUANTIZES = enum.auto()  # it reads quantised inputs as well as the floats they stand for
     VARIABLE = enum.auto()  # it makes, reads or writes resource variables
     SIDE_EFFECT = enum.auto()  # it must run even if nothing reads its outputs
     REMEMBERS = enum.auto()  # it keeps values for a later run, outside any variable tensor

@@ -134,10 +134,8 @@ def is_fomo(graph: Graph) -> bool:
     """Whether a bare network takes a picture, and gives a softmax for each cell of a grid."""
     if graph.front_end or len(graph.inputs) != 1 or len(graph.outputs) != 1:
         return False
-    picture, [output] = (
-        len(graph.inputs[0].shape) == 4 and picture_of(graph.inputs[0]),
-        graph.outputs,
-    )
+    [x], [output] = graph.inputs, graph.outputs
+    picture = len(x.shape) == 4 and picture_of(x)
     if not picture or not (grids := grids_of(graph, output, picture)):
         return False
     rows, columns, classes = grids[0].shape

@@ -113,9 +113,8 @@ def _fingerprint(block: bytes) -> int:
 class _Steps:
     def __init__(self, schedule: Schedule) -> None:
         self.content = bytearray()
-        self.calls = self.reads = (
-            0  # at most, in the board's list: without reads of blocks, and of those
-        )
+        # At most, in the board's list: the calls that read no block, and those that do.
+        self.calls = self.reads = 0
         self._last_block = table.NO_BLOCK
         self.pages: list[int] = []  # the bytes of the records that the board keeps together
         self._schedule = schedule

@@ -62,11 +62,8 @@ class Runtime:
         try:
             if filesystem := self._mounts.get(folder):
                 filesystem.stat(f"/{name}")
-                stream, chunk, content = (
-                    filesystem.open(f"/{name}", "rb"),
-                    bytearray(65536),
-                    bytearray(),
-                )
+                stream = filesystem.open(f"/{name}", "rb")
+                chunk, content = bytearray(65536), bytearray()
                 while count := stream.readinto(chunk):
                     content += chunk[:count]
                 return bytes(content)

@@ -88,11 +88,8 @@ def lower(op: Operator, program: Program) -> None:
     """It has y before x throughout, so the decoder's x is its y."""
     options = post_process_options(op)
     boxes, scores, anchors = op.inputs
-    rows, classes, is_regular = (
-        anchors.shape[0],
-        options["num_classes"],
-        options["use_regular_nms"],
-    )
+    rows, classes = anchors.shape[0], options["num_classes"]
+    is_regular = options["use_regular_nms"]
     part = Part(
         Columns.of(scores, rows)[-classes:],
         Columns.of(boxes, rows)[:4],

@@ -40,11 +40,8 @@ def resizes_images(op: Operator) -> str | None:
 def lower_nearest(op: Operator, program: Program) -> None:
     x, y = data_of(op), op.output
     rows, columns = (_nearest(x.shape[axis], y.shape[axis], **op.options) for axis in (1, 2))
-    (batches, height, width, depth), down, along = (
-        x.shape,
-        y.shape[1] // x.shape[1],
-        y.shape[2] // x.shape[2],
-    )
+    batches, height, width, depth = x.shape
+    down, along = y.shape[1] // height, y.shape[2] // width
     repeats_pixels = all(
         np.array_equal(nearest, np.arange(length).repeat(times))
         for nearest, length, times in ((rows, height, down), (columns, width, along))
