@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests_device.helpers.boards import LOCAL, own_board
+from tests_device.helpers.boards import LOCAL, dense, own_board
 from tests_device.helpers.kernel_models import (
     MODELS,
     camera,
@@ -89,6 +89,15 @@ def test_the_kernels_that_take_a_programs_input(board, kernels, tmp_path):
     real = np.float32(np.arange(48) * 5 / 255).tolist()
     stored = np.int8(np.arange(48) * 5 - 128).tobytes()
     assert value(board, f"m.predict({real}) and bytes(m.output(0))") == stored
+
+
+@pytest.mark.boards(without=LOCAL)
+@pytest.mark.parametrize("kernels", ["fastest", "viper"])
+def test_the_kernel_that_scores_an_autoencoder(board, kernels):
+    load(board, dense(8, 8), autoencoder=True, kernels=kernels)
+    given = np.arange(8) / 2 - 1
+    rebuilt, score = value(board, f"(m.predict({given.tolist()}), m.anomaly)")
+    assert score == pytest.approx(np.mean((given - rebuilt) ** 2), 1e-4)
 
 
 @pytest.fixture(scope="module")
