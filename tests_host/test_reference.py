@@ -159,6 +159,21 @@ def test_what_tflm_lacks_against_litert(tmp_path, path, kinds):
                 assert_same(ours[y], expected, y.name)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_relu6_that_changes_scale_is_tflms_relu_and_then_its_relu6(dtype):
+    rng, reach = np.random.default_rng(0), np.iinfo(dtype).max
+    for _ in range(20):
+        scales, zeros = rng.uniform(2, 20, 2) / reach, rng.integers(-128, 50, 2) * (reach < 128)
+        x, y = (tensor([256], dtype, *each) for each in zip(scales, zeros, strict=True))
+        rescaled, expected = movements.like(y, y.shape), movements.like(y, y.shape)
+        own = operator("RELU6", [x], y)
+        pair = operator("RELU", [x], rescaled), operator("RELU6", [rescaled], expected)
+        assert [is_beyond_tflm(op) for op in (own, *pair)] == [True, False, False]
+        with Oracle(chain(own, *pair, outputs=[y, expected]), Tflm) as mixed:
+            found = mixed.run([np.linspace(-reach, reach, 256).astype(dtype)]).tensors
+        assert_same(found[y], found[expected], str(own))
+
+
 def test_other_operators():
     rng = np.random.default_rng(0)
     graph = side_by_side(others(rng))

@@ -87,6 +87,12 @@ def _rescaling(activation: str) -> Stored:
     return lambda op, values: stored.rescaled(values, op.inputs[0], op.output, activation)
 
 
+def _changes_scale(op: Operator) -> bool:
+    """TFLM's RELU6 clamps the stored values, and leaves them in the scale of its input."""
+    x, y = op.inputs[0], op.output
+    return y.dtype != "float32" and x.quantization != y.quantization
+
+
 def _affine_difference(constant: np.ndarray, x_is_first: bool) -> tuple[Any, Any]:
     return (1, -constant) if x_is_first else (-1, constant)
 
@@ -183,8 +189,9 @@ KINDS = [
     _unary(
         "RELU6",
         Trait.ACTIVATION | Trait.SELECTION,
-        stored=stored.relu6,
+        stored=_rescaling("RELU6"),
         int8=SHARED,
+        tflm_lacks=_changes_scale,
         versions=(1, 2, 3),
     ),
     _unary("RELU_N1_TO_1", Trait.ACTIVATION, tflm_lacks=always),

@@ -80,11 +80,6 @@ def rescaled(values: np.ndarray, x: Tensor, y: Tensor, activation: str) -> np.nd
     return np.clip(wrap32(steps + y.zero_point), *activation_range(activation, y))
 
 
-def relu6(op: Operator, values: np.ndarray) -> np.ndarray:
-    """TFLM clamps the stored values and does not rescale them, whatever the output's scale is."""
-    return values.clip(*activation_range("RELU6", op.inputs[0]))
-
-
 def leaky_relu(op: Operator, values: np.ndarray) -> np.ndarray:
     x, y = op.inputs[0], op.output
     values, below = values - x.zero_point, x.scale * op.options["alpha"] / y.scale

@@ -11,13 +11,12 @@ from viperlite.kernels.float32 import unary
 from viperlite_tools.graph import Operator, Quantization, Tensor
 from viperlite_tools.graph.fixed_point import (
     ACTIVATION_RANGES,
-    activation_range,
     quantize_multiplier,
     rescale,
 )
 from viperlite_tools.kinds import data_of, stored
 from viperlite_tools.lower import rules
-from viperlite_tools.lower.elementwise.converting import convert, requantize
+from viperlite_tools.lower.elementwise.converting import requantize
 from viperlite_tools.lower.elementwise.mul import multiply_quantized
 from viperlite_tools.lower.elementwise.unscaled import combine_floats
 from viperlite_tools.lower.registry import lowering
@@ -37,22 +36,11 @@ RESCALING_RULES = (rules.same_shape, rules.quantized, bounded(_factors))
 
 
 @lowering("RELU RELU6 RELU_N1_TO_1", "uint8 -> uint8", rules=RESCALING_RULES)
-@lowering("RELU", "int8 -> int8", "int16 -> int16", rules=(*RESCALING_RULES, symmetric_int16))
+@lowering(
+    "RELU RELU6", "int8 -> int8", "int16 -> int16", rules=(*RESCALING_RULES, symmetric_int16)
+)
 def lower_relu(op: Operator, program: Program) -> None:
     requantize(program, data_of(op), op.output, op.kind)
-
-
-@lowering("RELU6", "int8 -> int8", "int16 -> int16", rules=(*RESCALING_RULES, symmetric_int16))
-def lower_relu6(op: Operator, program: Program) -> None:
-    x = data_of(op)
-    if x.dtype == "int8":
-        look_up(program, x, op.output, partial(stored.relu6, op))
-    else:
-        low, high = activation_range("RELU6", x)
-        # 2**30 in Q31, shifted left once, is a factor of 1.
-        convert(
-            program, x, op.output, rescales=True, multiplier=2**30, shift=1, low=low, high=high
-        )
 
 
 @lowering(

@@ -85,9 +85,8 @@ def relu(op: Operator, x: np.ndarray) -> np.ndarray:
 
 @reference("RELU6 RELU_N1_TO_1")
 def bounded_relu(op: Operator, x: np.ndarray) -> np.ndarray:
-    if x.dtype == "uint8":
-        return limited(op.output, _rescaled(op, centred(op.inputs[0], x)), op.kind)
-    return limited(op.inputs[0], x, op.kind)
+    y = x if x.dtype == "float32" else _rescaled(op, centred(op.inputs[0], x))
+    return limited(op.output, y, op.kind)
 
 
 @reference("LEAKY_RELU")
