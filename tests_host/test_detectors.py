@@ -12,6 +12,7 @@ import pytest
 from tests_host.helpers.detector_vectors import SSD_ANCHORS, outputs
 from tests_host.helpers.detectors import dense_head, planted, post_process, yolov8_head
 from tests_host.helpers.graphs import chain, constant, tensor
+from tests_host.helpers.onnx_models import written
 from viperlite_tools import api
 from viperlite_tools.catalogue import check
 from viperlite_tools.data.anchors import read_anchors
@@ -64,22 +65,44 @@ def yolo(family, rows, classes, unit=(1, 1)):
 def test_values_show_the_layout_and_the_units(family, rows, classes, unit):
     table = yolo(family, rows, classes, unit)
     for output in table, table.transpose(0, 2, 1):
-        found = decoding(dense_head([output]), detector=family)
+        options = {}
+        if (family, unit) == ("yolov5", (1, 1)):  # read the other way, it shows no object
+            options["channels"] = "last" if output is table else "first"
+        found = decoding(dense_head([output]), detector=family, **options)
         assert (found.class_count, found.factors[:2]) == (classes, (1 / unit[0], 1 / unit[1]))
         assert output.ravel()[found.parts[0].boxes.places[0, 1]] == 0.6 * unit[1]
 
 
-def test_labels_settle_a_table_that_reads_well_either_way():
+def test_a_table_that_reads_well_either_way_is_settled_by_the_user():
     graph = dense_head([np.random.default_rng(0).random((1, 12, 6))])
-    with pytest.raises(ViperliteError, match=r"2 or 8 classes.*--labels"):
+    with pytest.raises(ViperliteError, match=r"last for 12 boxes of 2 classes.*first for 6 boxes"):
         decoding(graph, detector="yolov8")
-    for labels in "ab", "abcdefgh":
+    for labels, channels in ("ab", "last"), ("abcdefgh", "first"):
         assert decoding(graph, detector="yolov8", labels=[*labels]).class_count == len(labels)
+        assert decoding(graph, detector="yolov8", channels=channels).class_count == len(labels)
+
+
+@pytest.mark.parametrize("classes", [2, 150])
+def test_a_table_with_no_object_in_it_is_not_turned_to_find_one(classes):
+    table = np.zeros((1, 4 + classes, 160))
+    table[:, :4] = np.random.default_rng(0).uniform(0.3, 0.9, (4, 160))
+    assert decoding(dense_head([table]), detector="yolov8").class_count == classes
 
 
 def test_values_show_scores_that_run_to_100():
-    table = yolo("yolov5", 12, 1, (96, 64)) * [1, 1, 1, 1, 100, 100]
-    assert decoding(dense_head([table]), detector="yolov5").unit == 0.01
+    table = yolo("yolov5", 12, 1, (96, 64))
+    found, faint = (dense_head([table * [1, 1, 1, 1, full, full]]) for full in (100, 5))
+    assert decoding(found, detector="yolov5").unit == 0.01
+    with pytest.raises(ViperliteError, match=r"from 0 to 4\.5.*--scores"):
+        decoding(faint, detector="yolov5")
+    assert decoding(faint, detector="yolov5", scores="percent").unit == 0.01
+
+
+def test_logits_are_not_taken_for_scores():
+    table = yolo("yolov8", 20, 2)
+    table[:, 4:] = 8 * table[:, 4:] - 6
+    with pytest.raises(ViperliteError, match="no sigmoid"):
+        decoding(dense_head([table]), detector="yolov8")
 
 
 @pytest.mark.parametrize(
@@ -108,6 +131,63 @@ def test_a_grid_whose_cells_are_not_square(axes):
     assert (found.grid, found.class_count) == ((4, 4), 2)
     raw = dense_head([np.zeros((1, 4, 4, 6)).transpose(axes)])
     assert decoding(raw, detector="yolov2", anchors="1,1").parts[0].classes.rows == 16
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [(35, {"detector": "yolov2", "anchors": "1,1,2,2"}), (1, {"detector": "fomo"})],
+)
+def test_a_grid_is_not_turned_to_suit_the_options(channels, options):
+    with pytest.raises(ViperliteError, match="Check --detector"):
+        decoding(planted([np.zeros((1, 12, 12, channels))]), **options)
+
+
+def cube(folder, softmax, axes):
+    """A convolution to six channels on a grid of six by six, with its output's axes so."""
+    body = f"""
+        grid = Conv <strides = [8, 8]> (x, weights)
+        scores = {"Softmax <axis = 1>" if softmax else "Identity"} (grid)
+        y = Transpose <perm = {axes}> (scores)
+    """
+    return written(folder, "float[1, 3, 48, 48] x", body, weights=np.zeros((6, 3, 8, 8)))
+
+
+@pytest.mark.parametrize(("axes", "step"), [([0, 1, 2, 3], 1), ([0, 2, 3, 1], 6)])
+@pytest.mark.parametrize("options", [{"detector": "yolov2", "anchors": "1,1"}, {}])
+def test_the_last_convolution_shows_the_channels_of_a_cube(tmp_path, axes, step, options):
+    found = decoding(cube(tmp_path, not options, axes), **options)
+    assert np.diff(found.parts[0].classes.places[:2, 0]) == step
+
+
+@pytest.mark.parametrize(
+    "options", [{"detector": "yolov2", "anchors": "1,1"}, {"detector": "fomo"}]
+)
+def test_a_cube_that_shows_no_channels_is_settled_by_the_user(options):
+    graph = dense_head([np.full((1, 6, 6, 6), 1 / 6)], size=(48, 48))
+    with pytest.raises(ViperliteError, match="--channels first"):
+        decoding(graph, **options)
+    for channels, step in ("first", 1), ("last", 6):
+        found = decoding(graph, channels=channels, **options)
+        assert np.diff(found.parts[0].classes.places[:2, 0]) == step
+
+
+@pytest.mark.parametrize(("order", "columns"), [("xy", [0, 1, 2, 3]), ("yx", [1, 0, 3, 2])])
+def test_a_grid_or_the_user_says_whether_y_is_first(order, columns):
+    def first_box(graph, **options):
+        return decoding(graph, detector="ssd", **options).parts[0].boxes.places[0].tolist()
+
+    anchors, scores = SSD_ANCHORS[:, columns], np.zeros((1, 96, 1))
+    shuffled = np.random.default_rng(0).permutation(anchors)
+    assert first_box(network("ssd"), anchors=anchors) == columns
+    assert first_box(network("ssd"), anchors=shuffled, box_order=order) == columns
+
+    in_rows, in_no_order = (
+        planted([np.hstack([x[:, :2] - x[:, 2:] / 2, x[:, :2] + x[:, 2:] / 2])[None], scores])
+        for x in (anchors, shuffled)
+    )
+    assert first_box(in_rows) == first_box(in_no_order, box_order=order) == columns
+    with pytest.raises(ViperliteError, match="--box-order xy"):
+        first_box(in_no_order)
 
 
 def test_a_shape_says_nothing_and_ultralytics_metadata_says_all(tmp_path):
@@ -205,6 +285,8 @@ def test_anchors_in_a_file(tmp_path, text):
         ("ssd", {"detector": "ssd", "boxes": "fractions"}, "offsets from anchors, not corners"),
         ("ssd", {"detector": "ssd", "anchors": SSD_ANCHORS[1:]}, "96 boxes, and there are 95"),
         ("yolov8", {"detector": "yolov8", "anchors": "1,2"}, "leave out --anchors"),
+        ("yolov8", {"detector": "yolov8", "box_order": "yx"}, "leave out --box-order"),
+        ("ssd", {"detector": "ssd", "anchors": SSD_ANCHORS, "scores": "percent"}, "leave out"),
         ("yolov8", {"detector": "yolov8", "labels": ["one"]}, "has 3 classes"),
         ("yolov8", {"detector": "yolov8", "threshold": 50}, "from 0 to 1"),
         ("yolov8", {"detector": "yolov9"}, "yolov2 or yolov5"),

@@ -250,6 +250,24 @@ class Options:
         "the units of finished boxes, where the file does not show them",
         _one_of("pixels", "fractions"),
     )
+    box_order: str | None = option(
+        Topic.DETECTOR,
+        "{xy,yx}",
+        "of ssd's boxes and anchors, where they do not show it; TensorFlow has y first",
+        _one_of("xy", "yx"),
+    )
+    scores: str | None = option(
+        Topic.DETECTOR,
+        "{fractions,percent}",
+        "the units of a YOLO table's scores, where the file does not show them",
+        _one_of("fractions", "percent"),
+    )
+    channels: str | None = option(
+        Topic.DETECTOR,
+        "{first,last}",
+        "the axis of the output that holds each place's values, where the file does not show it",
+        _one_of("first", "last"),
+    )
     keep_state: bool = option(
         Topic.FEEDING, None, "carry a whole-sequence LSTM's state from row to row", bool, False
     )

@@ -7,10 +7,9 @@ import numpy as np
 
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph, Tensor
-from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.layout import lengths_of
-from viperlite_tools.model.outputs import is_vector, last_layers, source_of
+from viperlite_tools.model.outputs import is_vector, source_of
 from viperlite_tools.model.values import core_input, is_quantized, real_range
 
 LEAST_SIDE = 8  # less than this is a few axes of a sensor
@@ -115,19 +114,18 @@ def takes_whole_pixels(model: Model) -> bool:
     )
 
 
-def grids_of(graph: Graph, tensor: Tensor, picture: Picture) -> list[np.ndarray]:
-    """Its places by row, column and channel as a grid over the picture: the likelier way first."""
+def grids_of(tensor: Tensor) -> dict[str, np.ndarray]:
+    """Its places by row, column and channel, if its channels are last and if they are first."""
     if len(tensor.shape) != 4 or tensor.shape[0] != 1:
-        return []
+        return {}
     last = np.arange(tensor.size).reshape(tensor.shape[1:])
-    first = last.transpose(1, 2, 0)
+    return {"last": last, "first": last.transpose(1, 2, 0)}
 
-    def skew(grid: np.ndarray) -> float:
-        return abs(math.log(grid.shape[0] * picture.width / (grid.shape[1] * picture.height)))
 
-    # Cells are about square. If they are so either way, convolutions give their channels last.
-    turns = sum(has(op, Trait.PERMUTES_AXES) for op in last_layers(graph, tensor))
-    return sorted((first, last) if turns % 2 else (last, first), key=skew)
+def elongation(rows: int, columns: int, picture: Picture) -> float:
+    """The longer side over the shorter, of a cell of such a grid over the picture."""
+    sides = rows * picture.width, columns * picture.height
+    return max(sides) / min(sides)
 
 
 def is_fomo(graph: Graph) -> bool:
@@ -136,9 +134,10 @@ def is_fomo(graph: Graph) -> bool:
         return False
     [x], [output] = graph.inputs, graph.outputs
     picture = len(x.shape) == 4 and picture_of(x)
-    if not picture or not (grids := grids_of(graph, output, picture)):
+    if not picture or not (grids := grids_of(output)):
         return False
-    rows, columns, classes = grids[0].shape
+    shapes = (places.shape for places in grids.values())
+    rows, columns, classes = min(shapes, key=lambda x: elongation(x[0], x[1], picture))
     is_grid = 1 < rows < picture.height and not picture.height % rows + picture.width % columns
     return is_grid and classes > 1 and source_of(graph, output).name == "SOFTMAX"
 

@@ -44,19 +44,24 @@ def decoder_for(model: Model, family: str, trial: Trial) -> Operator:
     if not picture or (model.front_end and model.front_end.kind != "image"):
         inputs = ", ".join(map(str, model.inputs))
         raise UsageError(f"{model.name} takes {inputs}, not one picture: leave out --detector")
-    decoding = _as_the_user_says(_READERS[family](Head(model, family, picture, trial)), model)
+    head = Head(model, family, picture, trial)
+    decoding = _as_the_user_says(_READERS[family](head), head)
     listed = Tensor("objects", (decoding.most, 6), "float32")
     inputs = [*decoding.tensors, Tensor("threshold", (2,), "float32")]
     op = signal_operator(DECODER.name, inputs, [listed], decoding=decoding)
     return replace(op, index=max((each.index for each in model.operators), default=-1) + 1)
 
 
-def _as_the_user_says(decoding: Decoding, model: Model) -> Decoding:
-    options = model.options
+def _as_the_user_says(decoding: Decoding, head: Head) -> Decoding:
+    model, family = head.model, head.family
+    options, has_own_anchors = model.options, model.stated.anchors is not None
     unused = {
         "overlap": decoding.rivals is Rivals.NONE,
         "anchors": all(part.anchors is None for part in decoding.parts),
         "boxes": decoding.rivals is Rivals.NONE or decoding.parts[0].anchors is not None,
+        "box_order": family != "ssd" or bool(ssd.post_process_of(model)) or has_own_anchors,
+        "scores": family not in ("yolov5", "yolov8"),
+        "channels": family in ("ssd", "blazeface"),
     }
     for name, is_unused in unused.items():
         if is_unused and getattr(options, name) is not None:

@@ -3,10 +3,10 @@
 import math
 
 from viperlite_tools.front_ends.detectors.heads import Head
-from viperlite_tools.graph.detection import Columns, Decoding, Part, Rivals, Scoring
+from viperlite_tools.front_ends.detectors.layouts import grid_of
+from viperlite_tools.graph.detection import Decoding, Part, Rivals, Scoring
 from viperlite_tools.kinds import Trait
 from viperlite_tools.model.outputs import source_of
-from viperlite_tools.model.pictures import grids_of
 
 THRESHOLD = 0.5  # Edge Impulse's default
 _MOST_OBJECTS = 400  # it is used for counting
@@ -14,17 +14,15 @@ _MOST_OBJECTS = 400  # it is used for counting
 
 def grid(head: Head) -> Decoding:
     model = head.model
-    output, threshold = model.outputs[0], model.front_end and model.front_end.object_threshold
-    grids, traits = grids_of(model, output, head.picture), source_of(model, output).traits
-    unsure = [] if Trait.SOFTMAX in traits or model.front_end else grids
-    sure = [x for x in unsure if head.sums_to_one(Columns(output, x.reshape(-1, x.shape[2])))]
-    if sure or Trait.WEIGHTED in traits:  # weights give logits, unless their values show otherwise
-        grids = sure
-    if not grids or (places := grids[0]).shape[2] < 2:
+    threshold = model.front_end and model.front_end.object_threshold
+    found = grid_of(head, 2, lambda grid: head.sums_to_one(grid.cells))
+    is_raw = Trait.WEIGHTED in source_of(model, model.outputs[0]).traits
+    if not found or (is_raw and not head.sums_to_one(found.cells)):
         raise head.mismatch("a grid with a softmax over the background and the classes")
-    rows, columns, classes = places[..., 1:].shape
+    cells, rows, columns = found
+    classes = cells.count - 1
     return Decoding(
-        [Part(Columns(output, places.reshape(rows * columns, -1))[1:])],
+        [Part(cells[1:])],
         classes,
         THRESHOLD if threshold is None else threshold,
         scoring=Scoring.GRID,

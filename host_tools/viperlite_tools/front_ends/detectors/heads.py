@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from viperlite_tools.errors import UsageError
 from viperlite_tools.graph import Graph, Tensor
@@ -30,6 +31,7 @@ Trial = Callable[[Graph, list[np.ndarray]], dict[Tensor, np.ndarray]]
 Pair = tuple[Columns, Columns]  # of boxes and their scores
 
 _MOST_FRACTION = 8  # of the picture, that a box can reach
+_STRIPE = 50  # a stored value: it fits every type, and no rounding takes it to 0
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,35 @@ class Head:
         """Whether one of its last layers has any of the traits."""
         return any(has(op, traits) for op in last_layers(self.model, table.tensor))
 
-    @functools.cached_property
-    def _blanks(self) -> dict[Tensor, np.ndarray]:
+    def _after_weights(self, fill: Callable[[Tensor], ArrayLike]) -> dict[Tensor, np.ndarray]:
+        """The outputs, when each tensor that the last layers start from is filled so."""
         outputs = self.model.outputs
         layers = last_layers(self.model, *outputs)
         written = {y for op in layers for y in op.outputs}
         read = dict.fromkeys([*(x for op in layers for x in op.inputs), *outputs])
         inputs = [x for x in read if x not in written and x.data is None]
-        zeros = [np.full(x.shape, x.zero_point, x.dtype) for x in inputs]
-        values = dict(zip(inputs, zeros, strict=True))
-        values |= self.trial(Graph(self.model.name, inputs, outputs, layers), zeros)
+        filled = [np.full(x.shape, fill(x), x.dtype) for x in inputs]
+        values = dict(zip(inputs, filled, strict=True))
+        values |= self.trial(Graph(self.model.name, inputs, outputs, layers), filled)
         return self._real_outputs(values)
+
+    @functools.cached_property
+    def _blanks(self) -> dict[Tensor, np.ndarray]:
+        return self._after_weights(lambda x: x.zero_point)
+
+    @functools.cached_property
+    def _stripes(self) -> dict[Tensor, np.ndarray]:
+        """As `_blanks`, but every other channel of a convolution has another value."""
+        weighted = (op.output for op in self.model.operators if has(op, Trait.WEIGHTED))
+        maps = {y for y in weighted if len(y.shape) == 4}
+        return self._after_weights(
+            lambda x: np.arange(x.shape[-1]) % 2 * _STRIPE if x in maps else x.zero_point
+        )
+
+    def follows_channels(self, cells: Columns) -> bool:
+        """Whether its columns are the last convolution's channels: all its rows are then alike."""
+        values = self._stripes[cells.tensor][cells.places]
+        return bool(values.min() < values.max() and (values == values[0]).all())
 
     def _real_outputs(self, values: dict[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:
         outputs = self.model.outputs
@@ -78,10 +98,10 @@ class Head:
         """Its rows for black, white and noise. The whole network runs, so it is a last resort."""
         return np.vstack([sample[table.tensor][table.places] for sample in self._samples])
 
-    def gives_chances(self, table: Columns) -> bool:
-        """Whether what is seen of it is from 0 to 1, to within an int8 step, and not all zeros."""
+    def gives_chances(self, table: Columns) -> bool | None:
+        """Whether what is seen of it is from 0 to 1, to within an int8 step. Zeros do not show."""
         seen = self.seen(table)
-        return bool(seen.min() > -0.01 and 0 < seen.max() < 1.01)
+        return bool(seen.min() > -0.01 and seen.max() < 1.01) if seen.any() else None
 
     def sums_to_one(self, table: Columns) -> bool:
         """Whether each row that is seen does, as after a softmax that other layers spell out."""

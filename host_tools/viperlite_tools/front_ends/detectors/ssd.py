@@ -78,7 +78,7 @@ def single_shot(head: Head) -> Decoding:
             stated.anchors[:, _Y_FIRST] if model.options.anchors is None else _anchors(head, pairs)
         )
         coding = Coding.OFFSETS if stated.is_exponential else Coding.SHIFTS
-        parts = _parts(head, pairs, anchors, is_y_first=True)
+        parts = _parts(head, pairs, anchors, "yx")
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
     are_corners = _are_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
     if are_corners or model.options.boxes:
@@ -87,10 +87,10 @@ def single_shot(head: Head) -> Decoding:
                 f"{model.name} gives offsets from anchors, not corners: leave out --boxes, and "
                 "give --anchors"
             )
-        parts = _parts(head, pairs, None, _is_y_first(blank))
+        parts = _parts(head, pairs, None, _order_of_corners(head, blank))
         return replace(decoding, parts=parts, factors=head.box_factors(pairs[0][0]))
     anchors = _anchors(head, pairs)
-    parts = _parts(head, pairs, anchors, _is_y_first(anchors))
+    parts = _parts(head, pairs, anchors, _order_of_anchors(head, anchors))
     return replace(decoding, parts=parts, coding=Coding.OFFSETS, factors=_VARIANCES)
 
 
@@ -102,7 +102,7 @@ def blazeface(head: Head) -> Decoding:
     usual = [x for layers in _BLAZE_LAYERS if len(x := _centres(height, width, layers)) == rows]
     anchors = usual[0] if usual and head.model.options.anchors is None else _anchors(head, pairs)
     return Decoding(
-        _parts(head, [(boxes[:4], scores) for boxes, scores in pairs], anchors, False),
+        _parts(head, [(boxes[:4], scores) for boxes, scores in pairs], anchors, "xy"),
         class_count=1,
         threshold=0.5,
         overlap=0.3,
@@ -189,27 +189,43 @@ def _anchors(head: Head, pairs: list[Pair]) -> np.ndarray:
         raise UsageError("--anchors holds corners: give each anchor's centre and size")
     if anchors[:, :2].max() > 2:
         size = head.picture.width, head.picture.height
-        return anchors / ((size[::-1] if _is_y_first(anchors) else size) * 2)
+        return anchors / ((size if _order_of_anchors(head, anchors) == "xy" else size[::-1]) * 2)
     return anchors
 
 
-def _is_y_first(anchors: np.ndarray) -> bool:
-    """As TensorFlow has it. Anchors go along the rows of a grid, so x changes far more often.
+def _order_of_anchors(head: Head, anchors: np.ndarray) -> str:
+    """--anchors has x first, unless the user or the anchors' own grid says otherwise."""
+    return head.model.options.box_order or _order_on_a_grid(anchors) or "xy"
 
-    Those that lie on no grid show nothing, and have x first.
-    """
-    centres = (anchors[:, :2] + anchors[:, 2:]) / 2 if _are_corners(anchors) else anchors[:, :2]
+
+def _order_of_corners(head: Head, blank: np.ndarray) -> str:
+    if order := head.model.options.box_order or _order_on_a_grid(blank):
+        return order
+    if head.picture.planar:  # only TensorFlow has y first, and its pictures have channels last
+        return "xy"
+    raise UsageError(
+        f"{head.model.name} does not show whether its corners have x or y first. Give "
+        "--box-order xy, as PyTorch has them, or --box-order yx, as TensorFlow has"
+    )
+
+
+def _order_on_a_grid(boxes: np.ndarray) -> str | None:
+    """Anchors go along the rows of a grid, so x changes far more often. None if on no grid."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 if _are_corners(boxes) else boxes[:, :2]
     steps, spans = np.diff(centres, axis=0), np.ptp(centres, axis=0)
     returns = (steps < -spans / 3).sum(axis=0)
     moves = steps[(abs(steps) > spans / 100).any(axis=1)]
-    along = (moves[:, 1] > 4 * abs(moves[:, 0])).sum()
-    return bool(returns[1] > 2 * returns[0] and along > len(moves) / 2)
+    for order, x, y in ("xy", 0, 1), ("yx", 1, 0):
+        along = (moves[:, x] > 4 * abs(moves[:, y])).sum()
+        if returns[x] > 2 * returns[y] and along > len(moves) / 2:
+            return order
+    return None
 
 
 def _parts(
-    head: Head, pairs: list[Pair], anchors: np.ndarray | None, is_y_first: bool
+    head: Head, pairs: list[Pair], anchors: np.ndarray | None, box_order: str
 ) -> list[Part]:
-    order = _Y_FIRST if is_y_first else [0, 1, 2, 3]
+    order = _Y_FIRST if box_order == "yx" else [0, 1, 2, 3]
     ends = np.cumsum([boxes.rows for boxes, _ in pairs])
     if anchors is not None and len(anchors) != ends[-1]:
         raise UsageError(

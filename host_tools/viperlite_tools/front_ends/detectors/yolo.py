@@ -6,30 +6,28 @@ import numpy as np
 
 from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
+from viperlite_tools.front_ends.detectors.layouts import grid_of, narrowed
 from viperlite_tools.graph.detection import Coding, Columns, Decoding, Part, Scoring
 from viperlite_tools.kinds import Trait
 from viperlite_tools.model.pictures import grids_of
 from viperlite_tools.model.values import core_output, is_quantized
 
 _COARSEST_SCORE = 0.1  # a step of this size cannot hold scores from 0 to 1
-_MOST_LIKELY_CLASSES = 100
+_THRESHOLD = 0.25
 
 
 def version_2(head: Head) -> Decoding:
     """Each anchor's channels are a part, since only those are evenly spaced in either layout."""
-    [output, *others] = head.model.outputs
-    grids = grids_of(head.model, output, head.picture)
-    if not grids or others:
+    if len(head.model.outputs) > 1 or not grids_of(head.model.outputs[0]):
         raise head.mismatch("one grid")
     sizes = head.anchors(2, "the width and height of each, in cells of the grid")
-    places = grids[0]
-    if places.shape[2] < 6:  # too few to be channels
-        places = grids[1]
-    rows, columns, channels = places.shape
-    if channels % len(sizes) or channels // len(sizes) < 6:
+    labelled = len(sizes) * (5 + len(head.model.labels))
+    grid = grid_of(head, 6, lambda grid: grid.cells.count == labelled)
+    if not grid or grid.cells.count % len(sizes) or grid.cells.count < 6 * len(sizes):
         raise head.mismatch(f"a box, an objectness and classes for each of {len(sizes)} anchors")
+    output, rows, columns = grid.cells.tensor, grid.rows, grid.columns
     corners = np.indices((rows, columns))[::-1].reshape(2, -1).T
-    cells, parts = places.reshape(rows * columns, len(sizes), -1), []
+    cells, parts = grid.cells.places.reshape(rows * columns, len(sizes), -1), []
     is_alone = cells.shape[2] == 6  # the softmax of one class is 1
     for number, size in enumerate(sizes):
         table = Columns(output, cells[:, number])
@@ -63,7 +61,7 @@ def version_5(head: Head) -> Decoding:
     return Decoding(
         [Part(scores[1:], boxes, scores[:1])],
         scores.count - 1,
-        threshold=0.25,
+        threshold=_THRESHOLD,
         overlap=0.45,
         scoring=Scoring.PRODUCT if unit == 1 else Scoring.OBJECTNESS,  # as Seeed scores its own
         coding=Coding.CENTRES,
@@ -81,7 +79,7 @@ def version_8(head: Head) -> Decoding:
     return Decoding(
         [Part(scores, boxes)],
         scores.count,
-        threshold=0.25,
+        threshold=_THRESHOLD,
         overlap=0.7,
         coding=Coding.CENTRES,
         factors=head.box_factors(boxes),
@@ -110,20 +108,25 @@ def _boxes_and_scores(head: Head, has_objectness: bool) -> Pair:
             pairs = []
     pairs = [(a, b) for a, b in pairs if a.count == 4 and a.rows == b.rows]
     pairs = [(a, b) for a, b in pairs if b.count > has_objectness]
+    pairs = [(a, b) for a, b in pairs if head.model.options.channels in (None, _channels_of(a))]
 
     # Masks and keypoints follow the classes in their rows, and would pass for more of them.
     has_sigmoid = any(head.passes(b, Trait.GATE) and head.blank(b).min() < 1 for _, b in pairs)
     sure = [(a, b) for a, b in pairs if _are_halves(head, b)]
     if not sure:
         sure = [(a, b) for a, b in pairs if not (has_sigmoid and np.ptp(head.blank(b)))]
-    sure = _likeliest(head, sure, has_objectness)
+    sure = _by_what_is_known(head, sure, has_objectness)
     if len(sure) == 1:
         return sure[0]
-    counts = sorted({scores.count - has_objectness for _, scores in sure})
-    if len(counts) > 1:
+    if {_channels_of(boxes) for boxes, _ in sure} == {"first", "last"}:
+        ways = (
+            f"--channels {_channels_of(boxes)} for {boxes.rows:,} boxes of "
+            f"{scores.count - has_objectness:,} classes"
+            for boxes, scores in sure
+        )
         raise UsageError(
-            f"{head.model.name} has {' or '.join(map(str, counts))} classes, by whether its table "
-            "lies by rows or by columns. Give --labels, with one for each class"
+            f"{head.model.name} does not show whether its table lies by rows or by columns. Give "
+            + ", or ".join(dict.fromkeys(ways))
         )
     row = "a box, an objectness and classes" if has_objectness else "a box and classes"
     raise head.mismatch(
@@ -131,45 +134,68 @@ def _boxes_and_scores(head: Head, has_objectness: bool) -> Pair:
     )
 
 
-def _likeliest(head: Head, pairs: list[Pair], has_objectness: bool) -> list[Pair]:
-    """Each sign, the surest first, rules out the ways to read the outputs that lack it."""
+def _channels_of(boxes: Columns) -> str:
+    """As --channels names it: they are last where a box's values lie side by side."""
+    return "last" if boxes.places[0, 1] == 1 else "first"
 
-    def best_has_a_size(boxes: Columns, scores: Columns) -> bool:
+
+def _by_what_is_known(head: Head, pairs: list[Pair], has_objectness: bool) -> list[Pair]:
+    def suits_labels(pair: Pair) -> bool:
+        return pair[1].count - has_objectness == len(head.model.labels)
+
+    def best_has_a_size(pair: Pair) -> bool | None:
+        boxes, scores = pair
         best = head.seen(scores[:1] if has_objectness else scores).max(axis=1)
-        return bool(best.max() > 0 and head.seen(boxes)[best.argmax(), 2:].min() > 0)
+        if best.max() < _THRESHOLD:
+            return None
+        return bool(head.seen(boxes)[best.argmax(), 2:].min() > 0)
 
-    def is_usual(_: Columns, scores: Columns) -> bool:
+    def is_the_familys_own(pair: Pair) -> bool:
         """YOLOv5 has its table by rows and YOLOv8 by columns, with more boxes than values."""
-        is_by_rows = scores.rows > 1 and scores.places[1, 0] - scores.places[0, 0] > 1
-        return is_by_rows == has_objectness and scores.rows >= 4 + scores.count
+        boxes, scores = pair
+        own = "last" if has_objectness else "first"
+        return _channels_of(boxes) == own and scores.rows >= 4 + scores.count
 
-    for sign in (
-        lambda _, scores: scores.count - has_objectness == len(head.model.labels),
-        lambda _, scores: scores.count <= _MOST_LIKELY_CLASSES,
+    def has_room_for_its_classes(pair: Pair) -> bool:
+        """No detector has hundreds of classes and only a few boxes to find them with."""
+        return pair[1].count <= max(100, 10 * pair[1].rows)
+
+    return narrowed(
+        pairs,
+        suits_labels,
         best_has_a_size,
-        lambda _, scores: head.gives_chances(scores),
-        is_usual,
-    ):
-        if len(pairs) > 1:
-            pairs = [pair for pair in pairs if sign(*pair)] or pairs
-    return pairs
+        lambda pair: head.gives_chances(pair[1]),
+        is_the_familys_own,
+        has_room_for_its_classes,
+    )
 
 
 def _score_unit(head: Head, scores: Columns) -> float:
     """Seeed's scores run to 100, so that they can share a scale with boxes in pixels."""
+    units = head.model.options.scores or _shown_units(head, scores)
+    return 0.01 if units == "percent" else 1.0
+
+
+def _shown_units(head: Head, scores: Columns) -> str:
     if head.blank(scores).max() > 10:
-        return 0.01
-    core = core_output(head.model, scores.tensor)
-    has_sigmoid = head.passes(scores, Trait.GATE)
-    if not is_quantized(core) and not has_sigmoid:
-        seen = head.seen(scores)
-        return 0.01 if seen.min() >= 0 and seen.max() > 10 else 1.0
-    if not is_quantized(core) or core.scale < _COARSEST_SCORE:
-        return 1.0
-    if not has_sigmoid:
-        return 0.01
+        return "percent"
+    name, core = head.model.name, core_output(head.model, scores.tensor)
+    is_coarse = is_quantized(core) and core.scale >= _COARSEST_SCORE
+    if head.passes(scores, Trait.GATE):
+        if is_coarse:
+            raise UsageError(
+                f"{name} rounds its scores to steps of {core.scale:.2g}, as they share a scale "
+                "with boxes in pixels. Quantise an export whose boxes are fractions of the "
+                "picture, or that has its boxes and its scores in two outputs"
+            )
+        return "fractions"
+    low, high = head.seen(scores).min(), head.seen(scores).max()
+    if low > -2 and (is_coarse or high > 10):
+        return "percent"
+    if low > -2 and high < 2:
+        return "fractions"
     raise UsageError(
-        f"{head.model.name} rounds its scores to steps of {core.scale:.2g}, as they share a scale "
-        "with boxes in pixels. Quantise an export whose boxes are fractions of the picture, or "
-        "that has its boxes and its scores in two outputs"
+        f"{name} has no sigmoid on its scores, which run from {low:.3g} to {high:.3g}. If they "
+        "are logits, export it with its last layers. If they are finished, give --scores "
+        "fractions or --scores percent"
     )
