@@ -81,6 +81,17 @@ def test_every_way_to_run_an_autoencoder_gives_its_error(board, dtype, layout):
         assert value(board, "m.anomaly") == error_of(network, given, *scaling)
 
 
+def test_values_that_never_ran_are_not_taken_for_the_next_input(board):
+    network = autoencoder("int8")
+    row = np.float32(np.linspace(-1, 1, 24))
+    load(board, network, autoencoder=True, axes="x,y,z", layout="samples")
+    board.exec(f"view = m.input()\nm.feed({floats(row)}, wait=False)")
+    stored = quantize(-row, network.inputs[0])
+    board.exec(f"view[:] = {stored.tobytes()}\nm.invoke()")
+    given = dequantize(stored, network.inputs[0]).ravel()
+    assert value(board, "m.anomaly") == error_of(network, given)
+
+
 @on_local
 def test_the_error_rises_far_beyond_what_the_input_holds(board, tmp_path, capsys):
     network = autoencoder("int8")

@@ -9,12 +9,22 @@ from __future__ import annotations
 from array import array
 from typing import TYPE_CHECKING, Any
 
+from viperlite.kernels.language import ptr8, viper
 from viperlite.kernels.reconstruction import FLOATS, SCALING, TENSOR, TOTAL
 from viperlite.kernels.take_floats import COUNT, FIRST, KEPT, NOT_FINITE
 
 if TYPE_CHECKING:
     from viperlite.model import Model
     from viperlite.steps import Routine
+
+
+@viper
+def _checksum(view: Any) -> int:
+    content = ptr8(view)
+    total = 0
+    for at in range(int(len(view))):  # noqa: RUF046 (to viper, a length is an object)
+        total = total * 31 + content[at]
+    return (total >> 16 ^ total) & 0xFFFFFFF
 
 
 class Extension:
@@ -26,6 +36,7 @@ class Extension:
         self._keep: Routine = settings["keep"]
         self._compare: Routine = settings["compare"]
         port._routine.point(KEPT, self._kept, 0)
+        self._take, port._routine.function = port._routine.function, self._store
         for routine, tensor in ((self._keep, port), (self._compare, settings["rebuilt"])):
             routine.point(TENSOR, tensor.view, 0)
             routine.point(FLOATS, self._kept, 0)
@@ -36,14 +47,18 @@ class Extension:
         model._steps.stops.append(0)
 
     def reset(self) -> None:
-        stored = self._input._routine.record
-        stored[FIRST] = stored[COUNT] = 0
+        self._kept_for = -1  # the checksum of the input that the kept floats became
 
-    def _begin_run(self, _: None) -> None:
-        """Values that were stored to the input's end since the last run are kept already."""
+    def _store(self, argument: int) -> None:
+        self._take(argument)
         port = self._input
         stored = port._routine.record
-        if stored[FIRST] + stored[COUNT] != port.size or port.tally[NOT_FINITE]:
+        is_whole = stored[FIRST] + stored[COUNT] == port.size and not port.tally[NOT_FINITE]
+        self._kept_for = _checksum(port.view) if is_whole else -1
+
+    def _begin_run(self, _: None) -> None:
+        """A program may have written bytes over values that it gave and never ran."""
+        if _checksum(self._input.view) != self._kept_for:
             self._keep.function(self._keep.argument)
         self.reset()
 
