@@ -8,6 +8,7 @@ from PIL import Image
 from tests_device.helpers.boards import LOCAL
 from tests_host.helpers.cells import BACKGROUND, BALL, CUP, colour_fomo
 from viperlite_tools import api, cli
+from viperlite_tools.data import boxes
 from viperlite_tools.errors import UsageError
 
 pytestmark = pytest.mark.boards(LOCAL[0])
@@ -53,3 +54,11 @@ def test_the_commands_report_and_draw(pictures, capsys, monkeypatch):
     assert "as Edge Impulse does" in viperlite("eval model.tflite set")
     assert len(viperlite("run model.tflite set --plot all.jpg").splitlines()) == 3
     assert [Image.open(name).format for name in ("curves.png", "all.jpg")] == ["PNG", "JPEG"]
+
+
+def test_eval_reads_each_label_file_once(pictures, monkeypatch):
+    read = []
+    monkeypatch.setattr(boxes, "read_text", lambda path: read.append(path) or path.read_text())
+    monkeypatch.chdir(pictures.parent)
+    assert not cli.main(["eval", "model.tflite", "set", "--port", "local:board"])
+    assert [path.name for path in read] == ["a.txt", "b.txt"]

@@ -112,8 +112,7 @@ def is_for_objects(inputs: Inputs) -> bool:
     return has_pictures and inputs.model.decoder is not None
 
 
-def evaluate_detector(session: Session, inputs: Inputs) -> Detection:
-    truths = labelled(inputs)
+def evaluate_detector(session: Session, inputs: Inputs, truths: Labelled) -> Detection:
     rows = session.track("evaluating", inputs, check_scale(inputs))
     return score(session.graph, truths, [_sighting(session, row) for row in rows])
 

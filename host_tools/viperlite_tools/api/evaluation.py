@@ -68,15 +68,34 @@ def evaluate(
 
     An anomaly score is compared with whether the label is among the `normal` ones.
     """
-    graph = session.graph
-    inputs = as_inputs(graph, data, raw)
+    inputs = as_inputs(session.graph, data, raw)
+    return prepare_evaluation(session.graph, inputs, normal, reset_each_row)(session)
+
+
+def prepare_evaluation(
+    graph: Model, inputs: Inputs, normal: Normal, reset_each_row: bool
+) -> Callable[[Session], Detection | Evaluation | Regression | Separation]:
+    """Refuse what cannot be scored, with no board involved, and give the rest of `evaluate`."""
     if is_for_objects(inputs):
-        return evaluate_detector(session, inputs)
-    check_labelled(graph, inputs, normal)
+        truths = labelled(inputs)
+        return lambda session: evaluate_detector(session, inputs, truths)
     if is_of_anomalies(graph, inputs, normal):
-        return evaluate_anomalies(session, inputs, normal, reset_each_row)
+        check_both_kinds(graph, inputs, normal)
+        return lambda session: evaluate_anomalies(session, inputs, normal, reset_each_row)
     if graph.front_end and graph.front_end.detected:
-        return _evaluate_wake_word(session, inputs)
+        _check_wake_word_folders(graph, inputs)
+        return lambda session: _evaluate_wake_word(session, inputs)
+    check: Callable[[Graph, Row], object] | None = None
+    for row in () if inputs.is_live else inputs:
+        check = check or (target_of if _is_regression(graph, row) else _true_class)
+        check(graph, row)
+    return lambda session: _evaluate_rows(session, inputs, reset_each_row)
+
+
+def _evaluate_rows(
+    session: Session, inputs: Inputs, reset_each_row: bool
+) -> Evaluation | Regression:
+    graph = session.graph
     truths, outputs = [], []
     not_ready = saturated = 0
     is_regression = None
@@ -177,23 +196,6 @@ def _check_wake_word_folders(graph: Graph, inputs: Inputs) -> None:
 
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
-
-
-def check_labelled(graph: Model, inputs: Inputs, normal: Normal = ()) -> None:
-    """Refuse what cannot be scored, before any row runs."""
-    if is_for_objects(inputs):
-        labelled(inputs)
-        return
-    if is_of_anomalies(graph, inputs, normal):
-        check_both_kinds(graph, inputs, normal)
-        return
-    if graph.front_end and graph.front_end.detected:
-        _check_wake_word_folders(graph, inputs)
-        return
-    check: Callable[[Graph, Row], object] | None = None
-    for row in () if inputs.is_live else inputs:
-        check = check or (target_of if _is_regression(graph, row) else _true_class)
-        check(graph, row)
 
 
 def _true_class(graph: Graph, row: Row) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 from viperlite_tools import api, oracle
 from viperlite_tools.api.deployment import deployed_name
 from viperlite_tools.api.drawing import check_pictures
-from viperlite_tools.api.evaluation import check_labelled
+from viperlite_tools.api.evaluation import prepare_evaluation
 from viperlite_tools.api.golden import read_golden
 from viperlite_tools.api.plots import Plottable, check_plot_format
 from viperlite_tools.api.session import check_scale, features_of
@@ -231,12 +231,10 @@ def evaluate(args: Namespace) -> None:
     graph = _model(args)
     inputs = _inputs(args, graph)
     check_scale(inputs)
-    check_labelled(graph, inputs, args.normal)
+    evaluate_in = prepare_evaluation(graph, inputs, args.normal, args.reset_each_row)
     _check_plot(args, inputs)
     with _session(args, graph) as session:
-        report = api.evaluate(
-            session, inputs, reset_each_row=args.reset_each_row, normal=args.normal
-        )
+        report = evaluate_in(session)
     _warn_of_saturation(graph, report.saturated, are_normal=True)
     _show(args, report)
 
