@@ -257,10 +257,16 @@ def test_load_refuses_and_names_a_faulty_instruction(name):
     assert len(suspects) <= 3  # some can only be tried together
 
 
-def test_doctor_names_a_faulty_instruction(capsys, monkeypatch):
-    monkeypatch.setattr(api.diagnosis, "SAMPLE_MODELS", {})
+def test_doctor_names_a_faulty_instruction_once(capsys, monkeypatch):
+    models = api.diagnosis.SAMPLE_MODELS
+    monkeypatch.setattr(api.diagnosis, "SAMPLE_MODELS", dict([*models.items()][:1]))
     assert cli.main(["doctor", "--port", f"{ESP32S3}:fault=VMAX.S8"]) == 1
-    assert re.search(r"FAILED +vector instructions[^$]*EE.VMAX.S8", capsys.readouterr().out)
+    said = capsys.readouterr().out
+    assert re.search(r"FAILED +vector instructions[^$]*EE.VMAX.S8", said)
+    assert (said.count("Traceback"), said.count('same fault as in "vector instructions"')) == (
+        1,
+        2,
+    )
 
 
 def test_flash_falls_back_from_a_faulty_instruction():

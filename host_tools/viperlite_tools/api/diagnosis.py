@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -80,23 +81,29 @@ def doctor(
     """A failure is part of the report, which names no serial number and no home folder."""
     report = Diagnosis(version("viperlite"), platform.platform(), platform.python_version())
     anonymous = _anonymiser(port)
+    first_with: dict[str, str] = {}  # the family, for each fault
+
+    def once(problem: str, family: str) -> str:
+        first = first_with.setdefault(re.sub(r"model '.*?'", "", problem), family)
+        return anonymous(problem) if first == family else f'the same fault as in "{first}"'
+
     try:
         with connect(port) as board:
             report.port, report.board = anonymous(board.port), board.info
             report.kernels = Target.of(board.info, kernels).chip.name
             if Target.of(board.info, kernels).tuning.vector_unit:
-                problem = _problem_with_vector_unit(board, kernels)
-                problem = problem and anonymous(problem)
-                report.checks.append(Check("vector instructions", problem, "known answers"))
+                family, problem = "vector instructions", _problem_with_vector_unit(board, kernels)
+                problem = problem and once(problem, family)
+                report.checks.append(Check(family, problem, "known answers"))
             for family, model in SAMPLE_MODELS.items():
                 progress("checking", len(report.checks), len(SAMPLE_MODELS))
                 problem = _problem_with(board, model, kernels, report)
-                report.checks.append(Check(family, problem and anonymous(problem)))
+                report.checks.append(Check(family, problem and once(problem, family)))
             with Session(board, BUILT_IN_MODEL, kernels=kernels) as session:
                 report.time = bench(session).total
             report.speed = _speed(board, kernels)
     except ViperliteError as error:
-        report.problem = anonymous(str(error))
+        report.problem = once(str(error), "")
     return report
 
 
