@@ -10,6 +10,7 @@ from viperlite_tools.graph.channels import completed
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.oracle import Expected
 from viperlite_tools.oracle.interpreter import own_reference
+from viperlite_tools.oracle.sensitivity import largest, sensitivity
 
 FLOAT_TOLERANCE = 1e-4  # of the largest magnitude in the expected tensor
 # Of the largest term. A sum that cancels, as the mean of centred values does, is only rounding.
@@ -42,6 +43,18 @@ def compare(
     Tensors that `actual` lacks were fused away, and masked channels were dropped. Whether both
     sides ran to the end is for the caller to check, with `expected.ready`.
     """
+    if not _first_mismatch(graph, expected, actual, {}):  # as is usual, and much quicker to find
+        return None
+    known = {**actual, **expected.tensors}
+    return _first_mismatch(graph, expected, actual, sensitivity(graph, known))
+
+
+def _first_mismatch(
+    graph: Graph,
+    expected: Expected,
+    actual: Mapping[Tensor, np.ndarray],
+    margins: Mapping[Tensor, float],
+) -> Mismatch | None:
     noise: dict[Tensor, float] = {}  # in the tensors that are small beside their rounding errors
     for op in graph.operators:
         floor = max((noise.get(x, 0.0) for x in op.inputs), default=0.0)
@@ -57,7 +70,9 @@ def compare(
                 continue
             wanted = np.reshape(expected.tensors[tensor], tensor.shape)
             found = np.reshape(completed(actual[tensor], wanted), tensor.shape)
-            wrong = np.argwhere(~_agrees(reference, wanted, found, floor))
+            wrong = np.argwhere(
+                ~_agrees(reference, wanted, found, max(floor, margins.get(tensor, 0)))
+            )
             allowed = reference.outliers * tensor.size if reference else 0
             if len(wrong) > allowed:
                 at = tuple(wrong[0].tolist())
@@ -65,10 +80,6 @@ def compare(
                 values = wanted[at].item(), found[at].item()
                 return Mismatch(op, tensor, at, *values, len(wrong), source)
     return None
-
-
-def largest(values: np.ndarray) -> float:
-    return float(np.max(np.abs(values), where=np.isfinite(values), initial=0))
 
 
 def _tolerance(expected: np.ndarray) -> float:

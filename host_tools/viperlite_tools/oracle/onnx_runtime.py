@@ -4,6 +4,7 @@ At each of the file's checkpoints, ONNX Runtime goes on from the board's values.
 layer must be right to a step, whatever those before it rounded, and a tree must be exact.
 """
 
+import functools
 import importlib.util
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,7 +20,8 @@ from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, kind_of, operand
 from viperlite_tools.model.values import core_output, is_quantized
 from viperlite_tools.oracle import NumPy, Oracle
-from viperlite_tools.oracle.comparison import FLOAT_TOLERANCE, largest
+from viperlite_tools.oracle.comparison import FLOAT_TOLERANCE
+from viperlite_tools.oracle.sensitivity import largest, sensitivity
 
 NAME = "ONNX Runtime"
 
@@ -147,13 +149,20 @@ class OnnxRuntime:
             feeds[name] = np.asarray(values + np.int16(offset)).astype(self._types[name])
         expected = _run(self._by_layer, feeds) if self._by_layer else alone
 
-        for name, placed in self._checkpoints.items():
-            margin = (
-                1 if is_quantized(placed.tensor) else _rounding_in(graph, placed.tensor, actual)
-            )
-            if found := _difference(name, expected[name + _OWN], feeds[name], margin):
-                return found
         known = dict(zip(graph.inputs, inputs, strict=True)) | dict(actual)
+        moved = functools.cache(lambda: sensitivity(graph, known))
+
+        def differs(name: str, y: Tensor, found: np.ndarray, margin: float) -> str | None:
+            wanted = self._as_array(expected.get(name + _OWN, expected.get(name)))
+            return _difference(name, wanted, found, margin) and _difference(
+                name, wanted, found, margin + moved().get(y, 0)
+            )
+
+        for name, placed in self._checkpoints.items():
+            y = placed.tensor
+            margin = 1 if is_quantized(y) else _rounding_in(graph, y, actual)
+            if found := differs(name, y, feeds[name], margin):
+                return found
         noise = _ROUNDING_OF_TERMS * sum(
             largest(abs(known[x].reshape(x.shape)) @ sizes)
             for x, sizes in original.terms.items()
@@ -163,7 +172,7 @@ class OnnxRuntime:
             if name == original.label:
                 continue
             margin = _step(graph, y) or _rounding_in(graph, y, actual) + noise
-            if found := _difference(name, self._as_array(expected[name]), actual[y], margin):
+            if found := differs(name, y, actual[y], margin):
                 return found
             drift = self._drifts.get(name, Drift())
             self._drifts[name] = drift.including(self._as_array(alone[name]), results[y])
