@@ -36,6 +36,7 @@ _MOST_NODES = 4 * limits.MAX_OPERATORS  # many of which only work out shapes
 _WINDOWS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
 _IN_ANY_LAYOUT = {"Add", "Sub", "Mul", "Div", "Cast", "Clip", "Identity", "Pad", "Relu", "Resize"}
 _IN_ANY_LAYOUT |= {"BatchNormalization", "InstanceNormalization"}
+_DECISIONS = {"Binarizer", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"}
 _IN_ANY_LAYOUT |= {"QuantizeLinear", "DequantizeLinear"}
 
 
@@ -73,6 +74,7 @@ def read_graph(source: ModelFile) -> Graph:
         for name in _checkpoints(model.graph, has_spectra)
         if isinstance(value := scope[name].value, Value)
         and (tensor := renamed.get(value.tensor, value.tensor)) in computed
+        and (tensor.dtype == "float32") == (value.tensor.dtype == "float32")
     }
     classes = named[label].names if label else _zipped_names(model.graph)
     doubles = {
@@ -288,3 +290,5 @@ def _checkpoints(graph: onnx.GraphProto, has_spectra: bool) -> Iterator[str]:
             yield node.output[0]
         elif node.op_type.startswith(("TreeEnsemble", "ArgM")):
             yield chosen_from.get(node.input[0], node.input[0])
+        elif node.op_type in _DECISIONS:
+            yield from node.input
