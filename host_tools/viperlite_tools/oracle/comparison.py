@@ -59,8 +59,8 @@ def _first_mismatch(
     for op in graph.operators:
         floor = max((noise.get(x, 0.0) for x in op.inputs), default=0.0)
         if has(op, Trait.SUMS) and has(op, Trait.REDUCTION | Trait.ELEMENTWISE) and op.inputs[1:]:
-            terms = expected.tensors.get(op.inputs[0], actual.get(op.inputs[0], np.zeros(1)))
-            floor = max(floor, _ROUNDING_OF_A_SUM * largest(terms))
+            terms = (expected.tensors.get(x, actual.get(x, np.zeros(1))) for x in op.inputs)
+            floor = max(floor, _ROUNDING_OF_A_SUM * max(map(largest, terms)))
         reference = own_reference(op)
         for tensor in op.outputs:
             if tensor.dtype == "float32" and tensor in expected.tensors:

@@ -6,6 +6,7 @@ layer must be right to a step, whatever those before it rounded, and a tree must
 
 import functools
 import importlib.util
+import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ import numpy as np
 from viperlite_tools.errors import ModelError
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.graph.wiring import Wiring
-from viperlite_tools.kinds import Trait, kind_of, operand
+from viperlite_tools.kinds import Trait, has, kind_of, operand
 from viperlite_tools.model.values import core_output, is_quantized
 from viperlite_tools.oracle import NumPy, Oracle
 from viperlite_tools.oracle.comparison import FLOAT_TOLERANCE
@@ -97,11 +98,11 @@ class OnnxRuntime:
         if not available():
             raise ModelError("that needs `pip install onnxruntime`")
         model = onnx.load_model_from_string(self._original.content)
-        outputs = {each.name for each in model.graph.output}
+        inputs = {each.name for each in model.graph.input}
         self._checkpoints = {
             name: placed
             for name, placed in self._original.checkpoints.items()
-            if placed.tensor in traced and name not in outputs
+            if placed.tensor in traced and name not in inputs
         }
         del model.graph.value_info[:]
         _transform_in_double(model.graph)
@@ -150,24 +151,26 @@ class OnnxRuntime:
         expected = _run(self._by_layer, feeds) if self._by_layer else alone
 
         known = dict(zip(graph.inputs, inputs, strict=True)) | dict(actual)
+        noise = _ROUNDING_OF_TERMS * sum(
+            largest(abs(known[x].reshape(x.shape)) @ sizes)
+            for x, sizes in original.terms.items()
+            if x in known
+        )
+        compared: list[tuple[np.ndarray, np.ndarray]] = []
         moved = functools.cache(lambda: sensitivity(graph, known))
 
         def differs(name: str, y: Tensor, found: np.ndarray, margin: float) -> str | None:
             wanted = self._as_array(expected.get(name + _OWN, expected.get(name)))
+            compared.append((wanted, found))
             return _difference(name, wanted, found, margin) and _difference(
                 name, wanted, found, margin + moved().get(y, 0)
             )
 
         for name, placed in self._checkpoints.items():
             y = placed.tensor
-            margin = 1 if is_quantized(y) else _rounding_in(graph, y, actual)
-            if found := differs(name, y, feeds[name], margin):
+            margin = 1 if is_quantized(y) else _rounding_in(graph, y, actual) + noise
+            if name not in original.outputs and (found := differs(name, y, feeds[name], margin)):
                 return found
-        noise = _ROUNDING_OF_TERMS * sum(
-            largest(abs(known[x].reshape(x.shape)) @ sizes)
-            for x, sizes in original.terms.items()
-            if x in known
-        )
         for name, y in zip(original.outputs, graph.outputs, strict=True):
             if name == original.label:
                 continue
@@ -176,15 +179,26 @@ class OnnxRuntime:
                 return found
             drift = self._drifts.get(name, Drift())
             self._drifts[name] = drift.including(self._as_array(alone[name]), results[y])
-        if original.label:
-            self._other_classes += bool(self._other_class(alone[original.label], results))
-            return self._other_class(expected[original.label], actual)
-        return None
+        if not original.label:
+            return None
+        self._other_classes += bool(self._other_class(alone[original.label], results))
+        # Either class of a tie is right. Probabilities can hide a tie of logits, so there it is
+        # judged by the gap. Elsewhere rounding shows, and equal votes must go the same way.
+        if any(has(op, Trait.PROBABILITY) for op in graph.operators):
+            y = graph.outputs[0]
+            margin = FLOAT_TOLERANCE * largest(actual[y]) + _rounding_in(graph, y, actual) + noise
+            return self._other_class(expected[original.label], actual, margin)
+        is_a_tie = any(itertools.starmap(_decide_otherwise, compared))
+        return None if is_a_tie else self._other_class(expected[original.label], actual)
 
-    def _other_class(self, label: Any, actual: Mapping[Tensor, np.ndarray]) -> str | None:
+    def _other_class(
+        self, label: Any, actual: Mapping[Tensor, np.ndarray], margin: float = 0
+    ) -> str | None:
+        """A class that is less than `margin` behind the best will do."""
         names, wanted = self._original.classes, str(np.ravel(label)[0])
-        found = names[actual[self._graph.outputs[0]].reshape(-1, len(names))[0].argmax()]
-        if found == wanted:
+        scores = actual[self._graph.outputs[0]].reshape(-1, len(names))[0]
+        found = names[scores.argmax()]
+        if wanted in (found, *itertools.compress(names, scores > float(scores.max()) - margin)):
             return None
         return f"the class is {found!r} on the board and {wanted!r} in {NAME}"
 
@@ -218,6 +232,12 @@ class _OnHops(OnnxRuntime):
         window = [self._window.reshape(graph.inputs[0].shape)]
         with Oracle(graph, NumPy) as oracle:
             return self._compare(window, oracle.run(window).tensors, actual)
+
+
+def _decide_otherwise(expected: np.ndarray, actual: np.ndarray) -> bool:
+    """Whether scores that agree within tolerance differ in their best, or in a sign."""
+    expected, actual = expected.ravel(), actual.ravel()
+    return bool(expected.argmax() != actual.argmax() or any(np.sign(expected) != np.sign(actual)))
 
 
 def _transform_in_double(graph: Any) -> None:
@@ -277,7 +297,8 @@ def _rounding_in(graph: Graph, y: Tensor, actual: Mapping[Tensor, np.ndarray]) -
         return 0.0
     weights = operand(op, "weights")
     largest_weight = largest(weights.values) if weights else 1
-    return _ROUNDING * largest_weight * largest(actual.get(op.inputs[0], np.zeros(1)))
+    terms = (largest(actual[x]) for x in op.inputs if x in actual)
+    return _ROUNDING * largest_weight * max(terms, default=0)
 
 
 def _step(graph: Graph, y: Tensor) -> float:
