@@ -27,20 +27,14 @@ _DUE = -1
 
 
 @viper
-def _sampled(content: ptr8, size: int, total: int) -> int:
+def _sampled(view: Any, size: int, total: int) -> int:
     """Add up to 128 bytes, evenly spread, to a hash."""
+    content = ptr8(view)
     at = 0
     while at < size:
         total = total * 31 + content[at]
         at += size >> 6 | 1
     return (total >> 16 ^ total) & 0xFFFFFFF
-
-
-def _fingerprint_of(ports: list[Any]) -> int:
-    total = 0
-    for port in ports:
-        total = _sampled(port.view, len(port.view), total)
-    return total
 
 
 class Model:
@@ -194,15 +188,22 @@ class Model:
             self._cursor = _DUE  # taking the data was the first slice
         else:
             # A program that keeps the view of an input may have written a new one since the last.
-            if not self._cursor or _fingerprint_of(self._inputs) != self._left_in_inputs:
+            if not self._cursor or self._fingerprint() != self._left_in_inputs:
                 self._cursor, self._after_steps = 0, None
                 if self._steps_follow_feed:  # none was due, or it is over and its input is gone
                     return False
             self._advance(False)
             if not self._cursor and self._after_steps:
                 self._after_steps()
-        self._left_in_inputs = _fingerprint_of(self._inputs)
+        self._left_in_inputs = self._fingerprint()
         return self._cursor != 0
+
+    def _fingerprint(self) -> int:
+        """Of the inputs."""
+        total = 0
+        for port in self._inputs:
+            total = _sampled(port.view, len(port.view), total)
+        return total
 
     def _run_fed(self, wait: bool) -> bool:
         """Run on the input that was just written, or else leave that to `step()`."""

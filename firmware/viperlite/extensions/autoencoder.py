@@ -9,22 +9,12 @@ from __future__ import annotations
 from array import array
 from typing import TYPE_CHECKING, Any
 
-from viperlite.kernels.language import ptr8, viper
 from viperlite.kernels.reconstruction import FLOATS, SCALING, TENSOR, TOTAL
 from viperlite.kernels.take_floats import COUNT, FIRST, KEPT, NOT_FINITE
 
 if TYPE_CHECKING:
     from viperlite.model import Model
     from viperlite.steps import Routine
-
-
-@viper
-def _checksum(view: Any) -> int:
-    content = ptr8(view)
-    total = 0
-    for at in range(int(len(view))):  # noqa: RUF046 (to viper, a length is an object)
-        total = total * 31 + content[at]
-    return (total >> 16 ^ total) & 0xFFFFFFF
 
 
 class Extension:
@@ -47,18 +37,18 @@ class Extension:
         model._steps.stops.append(0)
 
     def reset(self) -> None:
-        self._kept_for = -1  # the checksum of the input that the kept floats became
+        self._kept_for = -1  # the fingerprint of the input that the kept floats became
 
     def _store(self, argument: int) -> None:
         self._take(argument)
         port = self._input
         stored = port._routine.record
         is_whole = stored[FIRST] + stored[COUNT] == port.size and not port.tally[NOT_FINITE]
-        self._kept_for = _checksum(port.view) if is_whole else -1
+        self._kept_for = self._model._fingerprint() if is_whole else -1
 
     def _begin_run(self, _: None) -> None:
         """A program may have written bytes over values that it gave and never ran."""
-        if _checksum(self._input.view) != self._kept_for:
+        if self._model._fingerprint() != self._kept_for:
             self._keep.function(self._keep.argument)
         self.reset()
 

@@ -70,9 +70,8 @@ def _first_mismatch(
                 continue
             wanted = np.reshape(expected.tensors[tensor], tensor.shape)
             found = np.reshape(completed(actual[tensor], wanted), tensor.shape)
-            wrong = np.argwhere(
-                ~_agrees(reference, wanted, found, max(floor, margins.get(tensor, 0)))
-            )
+            margin = max(floor, margins.get(tensor, 0))
+            wrong = np.argwhere(~_agrees(reference, wanted, found, margin))
             allowed = reference.outliers * tensor.size if reference else 0
             if len(wrong) > allowed:
                 at = tuple(wrong[0].tolist())

@@ -36,8 +36,8 @@ _MOST_NODES = 4 * limits.MAX_OPERATORS  # many of which only work out shapes
 _WINDOWS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
 _IN_ANY_LAYOUT = {"Add", "Sub", "Mul", "Div", "Cast", "Clip", "Identity", "Pad", "Relu", "Resize"}
 _IN_ANY_LAYOUT |= {"BatchNormalization", "InstanceNormalization"}
-_DECISIONS = {"Binarizer", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"}
 _IN_ANY_LAYOUT |= {"QuantizeLinear", "DequantizeLinear"}
+_DECISIONS = {"Binarizer", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign"}
 
 
 def read_graph(source: ModelFile) -> Graph:
