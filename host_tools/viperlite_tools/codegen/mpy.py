@@ -13,7 +13,7 @@ ARCHITECTURES = {  # as mpy-cross names them, by their number in a .mpy and in s
     10: "xtensawin",
     11: "rv32imc",
 }
-VERSION, SUB_VERSION = 6, 3
+MPY_VERSION = (6, 3)  # which the pinned mpy-cross writes too
 
 _SMALL_INT_BITS = 31
 _MODULE_NAME = b"\x0f"  # "<module>", which every firmware has as its string number 7
@@ -24,7 +24,8 @@ _HAS_CHILDREN, _IS_VIPER = 4, 2
 
 def wrap(code: bytes, arch: str) -> bytes:
     number = next(number for number, each in ARCHITECTURES.items() if each == arch)
-    header = b"M" + bytes([VERSION, number << 2 | SUB_VERSION, _SMALL_INT_BITS])
+    version, sub_version = MPY_VERSION
+    header = b"M" + bytes([version, number << 2 | sub_version, _SMALL_INT_BITS])
     # Its file has no name of its own, which would stay in the heap and never show in a traceback.
     tables = _uint(3) + _uint(0) + 2 * _MODULE_NAME + _string("run")  # and no objects
     module = _uint(len(_BYTECODE) << 3 | _HAS_CHILDREN) + _BYTECODE + _uint(1)

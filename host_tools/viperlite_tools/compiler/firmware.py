@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 from viperlite_tools.codegen import Module, build_kernel, build_module
 from viperlite_tools.codegen.linker import link
+from viperlite_tools.codegen.mpy import ARCHITECTURES, MPY_VERSION
 from viperlite_tools.codegen.target import SIMULATOR, Target
 
 __all__ = [
+    "ARCHITECTURES",
     "LOADER",
     "LOADER_MARK",
+    "MPY_VERSION",
     "SIMULATOR",
     "SOURCE_LOADER",
     "Module",

@@ -9,21 +9,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, get_args
 
+from viperlite_tools.compiler.firmware import ARCHITECTURES
 from viperlite_tools.errors import UsageError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _IN_WHEEL = _PACKAGE / "board_data"
 FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "boards"
-ARCHITECTURES = {  # by the number in sys.implementation._mpy
-    2: "x64",
-    4: "armv6m",
-    5: "armv7m",
-    6: "armv7em",
-    7: "armv7emsp",
-    8: "armv7emdp",
-    10: "xtensawin",
-    11: "rv32imc",
-}
 _MOST_INTERNAL_RAM = 1 << 19
 _IN_WORDS: dict[Any, str] = {
     str: "text in quotes",

@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from viperlite_tools.compiler.firmware import SIMULATOR, chip_source
+from viperlite_tools.compiler.firmware import ARCHITECTURES, MPY_VERSION, SIMULATOR, chip_source
 from viperlite_tools.device import boards
-from viperlite_tools.device.boards import ARCHITECTURES
 from viperlite_tools.device.console import DOWNLOAD, SMALLEST_WINDOW, Console
 from viperlite_tools.device.watchdog import RP2_NAME
 from viperlite_tools.errors import BoardError
@@ -15,7 +14,6 @@ from viperlite_tools.errors import BoardError
 Clock = Literal["us", "cycles", "instructions"]
 
 OLDEST_FIRMWARE = (1, 23)
-_MPY_VERSION = (6, 3)  # what the pinned mpy-cross writes
 _DESKTOP_WINDOW = 4096
 _NEVER_EXECUTABLE = 0xA000_0000  # from here up, in a Cortex-M's memory map
 _SYSTEM_BLOCKS = "try:import esp32 as _e;_b=_e.idf_heap_info(_e.HEAP_DATA)\nexcept:_b=[]"
@@ -142,7 +140,7 @@ def native_architecture(port: str, name: str, version: tuple[int, ...], mpy: int
             f"{runs} on a CPU that viperlite has no kernels for; it has them for "
             f"{', '.join(ARCHITECTURES.values())}"
         )
-    if mpy_version != _MPY_VERSION:
+    if mpy_version != MPY_VERSION:
         raise BoardError(
             f"{runs}, whose .mpy format is {mpy_version[0]}.{mpy_version[1]}, and this viperlite "
             "writes 6.3. Upgrade viperlite, or install a MicroPython from 1.23 to 1.29"

@@ -16,11 +16,11 @@ from viperlite_tools.front_ends.edge_impulse.blocks import Block, block_type
 from viperlite_tools.front_ends.edge_impulse.mel import mel_filters
 from viperlite_tools.front_ends.signal_operator import signal_operator
 from viperlite_tools.graph import Operator
+from viperlite_tools.graph.limits import MAX_FFT_LENGTH
 
 PCM_EXPONENT = -15  # scales 16-bit samples to between -1 and 1
 MFE_EMPHASIS = 0.98
 OLD_LOW_HERTZ = 300  # what a low frequency of 0 stands for before version 4
-MAX_FFT_LENGTH = 8192
 MAX_FRAMES = 2000
 MAX_FILTERS = 512
 MAX_WIDTH = 2001

@@ -12,8 +12,8 @@ from viperlite_tools.front_ends.edge_impulse.wavelet_settings import (
 from viperlite_tools.front_ends.edge_impulse.waves import MAX_SAMPLES
 from viperlite_tools.front_ends.signal_operator import signal_operator
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.limits import MAX_FFT_LENGTH
 
-MAX_FFT_LENGTH = 8192
 # The SDK's own limits on wavelets.
 MAX_TAPS = 20
 MAX_LEVELS = 7
