@@ -1,6 +1,7 @@
 """The shapes that a tensor may have, whatever file or front end it comes from."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,3 +19,8 @@ def check_shape(tensor: Tensor) -> None:
     item_bytes = 1 if tensor.dtype in OPAQUE_TYPES else np.dtype(tensor.dtype).itemsize
     nbytes = item_bytes * math.prod(length or 1 for length in tensor.shape)
     limits.check(f'bytes in tensor "{tensor.name}"', nbytes, limits.MAX_TENSOR_BYTES)
+
+
+def numbered(shape: Sequence[int]) -> np.ndarray:
+    """The number of each element, in that shape."""
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)

@@ -12,13 +12,14 @@ import numpy as np
 from viperlite_tools.front_ends import with_stride
 from viperlite_tools.front_ends.spectra.history import Queue, frame_history, strides_of
 from viperlite_tools.graph import Extension, Operator, Quantization, Tensor
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO, spectra_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.state import has_state, sequence_state
 from viperlite_tools.passes.fusion import ACTIVATION, activation_of
-from viperlite_tools.passes.spectra.linear import as_products, computed, moved, numbered
+from viperlite_tools.passes.spectra.linear import as_products, computed, moved
 from viperlite_tools.passes.tensors import constant
 
 _FULL_SCALE = 32768
@@ -54,7 +55,7 @@ def streamed(model: Model) -> Model:
     scale = np.float32(1 / _FULL_SCALE / (options.std or (1,))[0]).item()
     pcm = Tensor("samples", (hop,), "int16", Quantization((scale,), (0,)))
     bands = Tensor(first.output.name, (len(samples), len(spectra.filters)), "float32")
-    new = replace(spectra, samples=samples, places=numbered(bands), layers=(), kept=kept)
+    new = replace(spectra, samples=samples, places=numbered(bands.shape), layers=(), kept=kept)
     layers = [replace(first, inputs=[pcm], outputs=[bands], options={"spectra": new})]
     if not (found := _frame_by_frame([first], layers, spectra.places, wiring)):
         return model
@@ -135,7 +136,7 @@ def _frame_by_frame(
         [op] = readers
         if computed(op) != [y] or len(op.outputs) != 1:
             return found
-        if orders := moved(op, {y: numbered(y)}):
+        if orders := moved(op, {y: numbered(y.shape)}):
             if not np.array_equal(np.sort(orders[0]), range(y.size)):
                 return found
             places = np.argsort(orders[0])[places]
@@ -177,7 +178,7 @@ def _on_rows(op: Operator, x: Tensor, places: np.ndarray) -> tuple[Operator, np.
     dense = Operator(
         "FULLY_CONNECTED", [x, weights, constant("bias", layer.bias)], [rows], options
     )
-    return dense, numbered(y).reshape(frames, -1)[np.argsort(frame_of[:, 0])]
+    return dense, numbered(y.shape).reshape(frames, -1)[np.argsort(frame_of[:, 0])]
 
 
 def _like(tensor: Tensor, values: np.ndarray) -> Tensor:

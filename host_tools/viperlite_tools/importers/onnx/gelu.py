@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 
 from viperlite_tools.graph import Graph, Tensor
-from viperlite_tools.importers.onnx.layers import Layers, numbered
+from viperlite_tools.graph.shapes import numbered
+from viperlite_tools.importers.onnx.layers import Layers
 from viperlite_tools.importers.onnx.values import Value, combine
 
 # atanh(erf(x)) / x as a polynomial in x * x, fitted up to x = 4. It gives erf to 6e-7.

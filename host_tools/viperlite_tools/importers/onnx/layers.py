@@ -1,7 +1,6 @@
 """The list of TFLite operators that an import makes."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from viperlite_tools.graph import Operator, Quantization, Tensor, limits
-from viperlite_tools.graph.shapes import check_shape
+from viperlite_tools.graph.shapes import check_shape, numbered
 from viperlite_tools.passes.dead_code import without_dead
 from viperlite_tools.tflite_schema import default_options
 
@@ -134,10 +133,6 @@ class Layers:
         self._names[self.name] += 1
         count = self._names[self.name]
         return self.name if count == 1 else f"{self.name} ({count})"
-
-
-def numbered(shape: Sequence[int]) -> np.ndarray:
-    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
 def strided_runs(positions: np.ndarray) -> list[tuple[int, int]] | None:

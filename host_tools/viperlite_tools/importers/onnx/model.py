@@ -15,11 +15,11 @@ from onnx import external_data_helper
 
 from viperlite_tools.errors import Malformed, ModelError
 from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits
-from viperlite_tools.graph.shapes import check_shape
+from viperlite_tools.graph.shapes import check_shape, numbered
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.importers import metadata
 from viperlite_tools.importers.onnx.doubles import DoubleCheck
-from viperlite_tools.importers.onnx.layers import NARROWED, Layers, Unsupported, numbered
+from viperlite_tools.importers.onnx.layers import NARROWED, Layers, Unsupported
 from viperlite_tools.importers.onnx.leaves import isolation_score
 from viperlite_tools.importers.onnx.narrowing import losses
 from viperlite_tools.importers.onnx.nodes import Choice, names_of

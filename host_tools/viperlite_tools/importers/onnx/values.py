@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from viperlite_tools.graph import Quantization, Tensor
-from viperlite_tools.importers.onnx.layers import Layers, Unsupported, numbered, strided_runs
+from viperlite_tools.graph.shapes import numbered
+from viperlite_tools.importers.onnx.layers import Layers, Unsupported, strided_runs
 from viperlite_tools.kinds.movement import MOST_JOINED, MOST_SLICED_AXES
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from viperlite.table import NO_BLOCK
 from viperlite_tools.graph import Tensor, limits
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.table.program import BLOCK_BYTES, STEP_CYCLES, Address, Constant, Program
 
 LEVELS = 3  # the loops of a kernel: planes, rows and columns
@@ -73,8 +74,7 @@ def squeezed(shape: Sequence[int]) -> list[int]:
 
 
 def positions(tensor: Tensor) -> np.ndarray:
-    """The number of each element, in the tensor's shape."""
-    return np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)
+    return numbered(tensor.shape)
 
 
 def view(program: Program, tensor: Tensor, part: np.ndarray | None = None) -> View:

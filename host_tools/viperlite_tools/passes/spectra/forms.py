@@ -11,6 +11,7 @@ import numpy as np
 import scipy  # which loads its slow submodules only when they are used
 
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
@@ -22,7 +23,6 @@ from viperlite_tools.passes.spectra.linear import (
     end_to_end,
     is_sound,
     moved,
-    numbered,
 )
 
 _MOST_TERMS = 1 << 22
@@ -140,7 +140,7 @@ def _elementwise(op: Operator, forms: dict[Tensor, Form]) -> Form | None:
     a, b, y = forms.get(op.inputs[0]), forms.get(op.inputs[-1]), op.output
     if affine := as_affine(op):
         scale, offset = (np.broadcast_to(each, y.shape).ravel() for each in affine[1:])
-        return forms[affine.x].mapped(_choice(numbered(y), y.size, scale), offset)
+        return forms[affine.x].mapped(_choice(numbered(y.shape), y.size, scale), offset)
     if op.kind == "POW" and a and not b and not np.ptp(exponents := op.inputs[1].values):
         return _raised(a, float(exponents.flat[0]))
     if not a or not b:
@@ -157,7 +157,7 @@ def _summed(op: Operator, form: Form) -> Form | None:
     if has(op, Trait.REDUCTION) and has(op, Trait.SUMS):
         shape = np.array(x.shape)
         shape[op.inputs[1].values] = 1
-        targets = np.broadcast_to(numbered(y).reshape(shape), x.shape)
+        targets = np.broadcast_to(numbered(y.shape).reshape(shape), x.shape)
         factor = y.size / x.size if has(op, Trait.AVERAGE) else 1
         return form.mapped(_choice(targets, y.size, factor).T.tocsr())
     layer = as_products(op) if form.is_positive else None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO
 from viperlite_tools.graph.windows import window_axes
 from viperlite_tools.kinds import Trait, bias_of, has, kind_of, output_shapes
@@ -18,10 +19,6 @@ class Products(NamedTuple):
     taps: np.ndarray  # [places, depth]
     weights: np.ndarray  # [channels, depth]
     bias: np.ndarray
-
-
-def numbered(tensor: Tensor) -> np.ndarray:
-    return np.arange(tensor.size).reshape(tensor.shape)
 
 
 def computed(op: Operator) -> list[Tensor]:
@@ -36,7 +33,7 @@ def is_sound(op: Operator) -> bool:
 def end_to_end(tensors: list[Tensor]) -> dict[Tensor, np.ndarray]:
     """The indices of their elements, counted on from each tensor to the next."""
     starts = np.cumsum([0, *(x.size for x in tensors)])
-    return {x: start + numbered(x) for x, start in zip(tensors, starts, strict=False)}
+    return {x: start + numbered(x.shape) for x, start in zip(tensors, starts, strict=False)}
 
 
 def moved(op: Operator, indices: Mapping[Tensor, np.ndarray]) -> list[np.ndarray] | None:
@@ -73,9 +70,9 @@ def as_products(op: Operator) -> Products | None:
         return None
     try:
         if op.kind == "FULLY_CONNECTED":
-            taps = numbered(x)
+            taps = numbered(x.shape)
         elif op.kind == "BATCH_MATMUL":
-            taps = numbered(x).mT if op.options["adj_x"] else numbered(x)
+            taps = numbered(x.shape).mT if op.options["adj_x"] else numbered(x.shape)
             weights = weights.reshape(weights.shape[-2:])
             weights = weights if op.options["adj_y"] else weights.T
         elif op.kind == "CONV_2D":
@@ -93,7 +90,7 @@ def as_products(op: Operator) -> Products | None:
 def _windows(op: Operator) -> np.ndarray:
     rows, columns = window_axes(op)
     margins = (0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)
-    padded = np.pad(numbered(op.inputs[0]), margins, constant_values=ZERO)
+    padded = np.pad(numbered(op.inputs[0].shape), margins, constant_values=ZERO)
     windows = sliding_window_view(padded, (rows.reach, columns.reach), (1, 2))  # pyright: ignore
     windows = windows[:, :: rows.stride, :: columns.stride]
     return np.moveaxis(windows[..., :: rows.dilation, :: columns.dilation], 3, -1)

@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from viperlite_tools.graph import Tensor
-from viperlite_tools.importers.onnx.layers import Layers, numbered
+from viperlite_tools.graph.shapes import numbered
+from viperlite_tools.importers.onnx.layers import Layers
 from viperlite_tools.importers.onnx.nodes import Node, Unsupported, converts
 from viperlite_tools.importers.onnx.values import Operand, Value
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from viperlite_tools.importers.onnx.layers import numbered
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.importers.onnx.nodes import Node, Unsupported, constant, converts
 from viperlite_tools.importers.onnx.values import Expanded, Operand, Value, combine, join
 from viperlite_tools.kinds import Trait, has

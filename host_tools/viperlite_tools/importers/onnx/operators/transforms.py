@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from viperlite_tools.importers.onnx.layers import numbered
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.importers.onnx.nodes import Node, Unsupported, converts
 from viperlite_tools.importers.onnx.values import Operand, Value, join
 

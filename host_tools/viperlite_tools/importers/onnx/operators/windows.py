@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from viperlite_tools.graph import Tensor
+from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.windows import Axis
-from viperlite_tools.importers.onnx.layers import numbered
 from viperlite_tools.importers.onnx.nodes import Node, Unsupported, constant, converts
 from viperlite_tools.importers.onnx.operators.movement import CHANNELS_LAST, padded
 from viperlite_tools.importers.onnx.values import Operand, Value, join
