@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+ACTIVATION = "fused_activation_function"
+
 
 @dataclass(frozen=True)
 class Quantization:
@@ -100,6 +102,11 @@ class Operator:
     @property
     def output(self) -> Tensor:
         return self.outputs[0]
+
+    @property
+    def activation(self) -> str:
+        """The one that is fused into it."""
+        return self.options.get(ACTIVATION, "NONE")
 
     def __str__(self) -> str:
         return f"layer {self.index}, {self.kind}"

@@ -118,7 +118,7 @@ def fold(op: Operator) -> list[np.ndarray] | None:
     kind = kind_of(op)
     if kind.fold is None or not op.inputs or not op.outputs:
         return None
-    if op.options.get("fused_activation_function", "NONE") != "NONE":
+    if op.activation != "NONE":
         return None
     if Trait.SHAPE_ONLY in kind.traits:
         values = [np.empty(op.inputs[0].shape, [])]

@@ -48,7 +48,7 @@ def known_activation(op: Operator) -> str | None:
 
     Fix: Make the activation a layer of its own.
     """
-    activation = op.options["fused_activation_function"]
+    activation = op.activation
     return None if activation in ACTIVATION_RANGES else f"its fused activation is {activation}"
 
 

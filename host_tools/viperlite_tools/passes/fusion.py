@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import ACTIVATION, Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, bias_of, data_of, has, kind_of, position_of, weights_of
 from viperlite_tools.passes.tensors import along, constant, floats
-
-ACTIVATION = "fused_activation_function"
 
 
 class Affine(NamedTuple):
@@ -75,7 +73,7 @@ class _Fuser:
         layer = affine and self._layer_before(affine.x, Trait.RESHAPE)
         if not affine or not layer or not has(layer, Trait.WEIGHTED):
             return False
-        if activation_of(op) != "NONE" and not has(layer, Trait.TAKES_ACTIVATION):
+        if op.activation != "NONE" and not has(layer, Trait.TAKES_ACTIVATION):
             return False
         terms = _for_each_channel(affine, layer.output.shape[-1])
         if terms is None:
@@ -86,7 +84,7 @@ class _Fuser:
         if shares_weights and (self._keep_steps_alike or (scales != 1).any()):
             return False
         scale_outputs(layer, scales, offsets)
-        layer.options[ACTIVATION] = activation_of(op)
+        layer.options[ACTIVATION] = op.activation
         self._bypass(op, affine.x)
         return True
 
@@ -96,7 +94,7 @@ class _Fuser:
         None if anything else reads the values on their way, or if an activation has bent them.
         """
         op = self._writer(tensor) if self._wiring.only_reader(tensor) else None
-        if op is None or activation_of(op) != "NONE":
+        if op is None or op.activation != "NONE":
             return None
         return self._layer_before(data_of(op), through) if has(op, through) else op
 
@@ -110,10 +108,6 @@ class _Fuser:
         assert writer
         writer.outputs = op.outputs
         self._replaced_by[op] = writer
-
-
-def activation_of(op: Operator) -> str:
-    return op.options.get(ACTIVATION, "NONE")
 
 
 def as_affine(op: Operator) -> Affine | None:
@@ -135,7 +129,7 @@ def affine_chain(x: Tensor, wiring: Wiring) -> tuple[list[Operator], Affine]:
     """
     chain, scale, offset = [], np.ones(()), np.zeros(())
     op = wiring.only_reader(x)
-    while op and (step := as_affine(op)) and activation_of(op) == "NONE":
+    while op and (step := as_affine(op)) and op.activation == "NONE":
         chain.append(op)
         scale, offset = scale * step.scale, offset * step.scale + step.offset
         op = wiring.only_reader(op.output)

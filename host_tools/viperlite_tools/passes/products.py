@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import ACTIVATION, Operator, Tensor
 from viperlite_tools.kinds import bias_of, data_of, operand, weights_of
-from viperlite_tools.passes.fusion import ACTIVATION, activation_of
 from viperlite_tools.passes.tensors import constant
 
 
@@ -48,13 +47,12 @@ def _as_product(op: Operator) -> Iterator[Operator]:
             yield Operator("RESHAPE", inputs, [rows], {"new_shape": shape})
         x = rows
 
-    activation = activation_of(op)
-    is_all = _is_zero(bias) and activation == "NONE"
+    is_all = _is_zero(bias) and op.activation == "NONE"
     product = y if is_all else replace(y, name=f"product for {y.name}")
     options = {"adj_x": False, "adj_y": True, "asymmetric_quantize_inputs": False}
     yield Operator("BATCH_MATMUL", [x, weights], [product], options, index=op.index)
     if bias and not _is_zero(bias):
-        options = {ACTIVATION: activation, "pot_scale_int16": True}
+        options = {ACTIVATION: op.activation, "pot_scale_int16": True}
         yield Operator("ADD", [product, bias], [y], options)
     elif not is_all:
-        yield Operator(activation, [product], [y])
+        yield Operator(op.activation, [product], [y])

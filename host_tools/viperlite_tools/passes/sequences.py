@@ -60,7 +60,7 @@ class Sequences:
                 return self._rows[x][begin.values[0] :][: shapes[0][0]]
         if op.kind == "CONCATENATION" and op.options["axis"] == 0 and op.output.dtype != "int32":
             parts = [self._rows_of(x) for x in op.inputs]
-            is_plain = op.options["fused_activation_function"] == "NONE"
+            is_plain = op.activation == "NONE"
             if is_plain and None not in parts:
                 return [row for part in parts for row in part or ()]
         return None

@@ -14,7 +14,7 @@ from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has, weights_of
 from viperlite_tools.model import Model
-from viperlite_tools.passes.fusion import activation_of, scale_outputs
+from viperlite_tools.passes.fusion import scale_outputs
 from viperlite_tools.passes.tensors import along, constant
 from viperlite_tools.quantizer.features import FeatureReaders, follow
 from viperlite_tools.quantizer.ranges import Bounds, Range, widen
@@ -41,7 +41,7 @@ def balance(graph: Model, rows: Rows) -> tuple[list[Operator], Bounds]:
         op.output: op
         for op in graph.operators
         if has(op, Trait.WEIGHTED) and len(wiring.readers(weights_of(op))) == 1
-        if activation_of(op) in ("NONE", "RELU")
+        if op.activation in ("NONE", "RELU")
     }
     reaches = reaches_of(graph, rows, sources.values())
     # From the end, since a change to a layer's outputs changes how much each input matters.
@@ -49,7 +49,7 @@ def balance(graph: Model, rows: Rows) -> tuple[list[Operator], Bounds]:
         if found := follow(graph, tensor, tensor.shape[-1:]):
             for y, ends in passed_on(reaches[tensor], found):
                 widen(bounds, y, ends)
-            units = _units(found, reaches[tensor], may_shift=activation_of(op) == "NONE")
+            units = _units(found, reaches[tensor], may_shift=op.activation == "NONE")
             if units.gain > _GAIN_BETWEEN_LAYERS:
                 found.absorb(units.scales, units.offsets)
                 scale_outputs(op, 1 / units.scales, -units.offsets / units.scales)

@@ -181,7 +181,7 @@ def _may_become(op: Operator, dtype: str) -> bool:
         return False
     if dtype == "int16" and not int8.rule_of(op).has_int16:
         return False
-    if op.kind == "SVDF" and op.options["fused_activation_function"] != "RELU":
+    if op.kind == "SVDF" and op.activation != "RELU":
         return False  # LiteRT has no other in integers
     if has(op, Trait.POSITION) or op.kind == "ASSIGN_VARIABLE":
         return bool(floats(op.inputs))  # these give no floats, but may take rounded ones

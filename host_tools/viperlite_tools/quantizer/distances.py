@@ -13,7 +13,7 @@ from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, data_of, has, weights_of
 from viperlite_tools.model import Model
-from viperlite_tools.passes.fusion import activation_of, as_affine
+from viperlite_tools.passes.fusion import as_affine
 from viperlite_tools.quantizer import layers
 from viperlite_tools.quantizer.conversion import LayerTypes
 from viperlite_tools.quantizer.ranges import Bounds, widen
@@ -79,7 +79,7 @@ def _gates(op: Operator, wiring: Wiring) -> list[Tensor]:
 
 def _is_bounded(x: Tensor, wiring: Wiring) -> bool:
     while op := wiring.writer(x):
-        clamp = op.kind if has(op, Trait.ACTIVATION) else activation_of(op)
+        clamp = op.kind if has(op, Trait.ACTIVATION) else op.activation
         is_clamped = np.isfinite(ACTIVATION_RANGES.get(clamp, np.inf)).all()
         if is_clamped or has(op, Trait.GATE | Trait.PROBABILITY):
             return True

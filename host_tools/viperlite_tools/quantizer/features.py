@@ -7,7 +7,6 @@ import numpy as np
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.kinds import Trait, data_of, has, kind_of, position_of
 from viperlite_tools.kinds.weighted import LSTM
-from viperlite_tools.passes.fusion import activation_of
 from viperlite_tools.passes.tensors import along, by_channel, constant, floats
 from viperlite_tools.quantizer import layers
 
@@ -106,18 +105,17 @@ def _read(op: Operator, marks: np.ndarray, readers: FeatureReaders) -> np.ndarra
 
 def _passed(op: Operator, marks: np.ndarray, readers: FeatureReaders) -> np.ndarray | None:
     """The features of a layer's output, where they come out in the units in which they went in."""
-    activation = activation_of(op)
     is_reduction = has(op, Trait.REDUCTION)
     is_linear = is_reduction and has(op, Trait.SUMS)
     is_total = is_linear and not has(op, Trait.AVERAGE)  # which would count an offset many times
     is_pool = has(op, Trait.WINDOWED | Trait.AVERAGE) and not is_reduction
-    if has(op, Trait.RECTIFIER) or is_total or activation != "NONE":
+    if has(op, Trait.RECTIFIER) or is_total or op.activation != "NONE":
         readers.take_offsets = False
     if not is_linear:
         readers.need_positive_scales = True
     if has(op, Trait.RECTIFIER) and op.output.shape == marks.shape:
         return marks
-    if is_pool and activation in ("NONE", "RELU"):
+    if is_pool and op.activation in ("NONE", "RELU"):
         features = _common(marks, (1, 2))
         return None if features is None else np.broadcast_to(features, op.output.shape)
     if is_reduction and has(op, Trait.SUMS | Trait.SELECTION) and op.output.dtype == "float32":

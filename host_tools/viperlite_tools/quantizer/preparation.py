@@ -8,7 +8,7 @@ from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, bias_of, data_of, has, kind_of
 from viperlite_tools.model import Model
-from viperlite_tools.passes.fusion import Affine, activation_of, affine_chain, as_affine, fuse
+from viperlite_tools.passes.fusion import Affine, affine_chain, as_affine, fuse
 from viperlite_tools.passes.tensors import constant, floats
 from viperlite_tools.quantizer.features import follow
 from viperlite_tools.tflite_schema import default_options
@@ -40,7 +40,7 @@ def _restated(op: Operator) -> Operator:
     affine = as_affine(op)
     if affine and not kind_of(op).int8 and not affine.offset.any():  # such as a division
         return builtin("MUL", affine.x, constant("factor", affine.scale), **op.options)
-    if op.kind == "AVERAGE_POOL_2D" and activation_of(op) == "NONE":
+    if op.kind == "AVERAGE_POOL_2D" and op.activation == "NONE":
         window = op.options["filter_height"], op.options["filter_width"]
         # A pool has to keep its input's scale, which is far too coarse for the mean of a picture.
         if window == data_of(op).shape[1:3] and op.output.shape[1:3] == (1, 1):

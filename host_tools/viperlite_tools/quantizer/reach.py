@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import ACTIVATION, Operator, Tensor
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES
 from viperlite_tools.kinds import bias_of, weights_of
 from viperlite_tools.model import Model
-from viperlite_tools.passes.fusion import ACTIVATION, activation_of
 from viperlite_tools.quantizer.features import FIRST, FeatureReaders
 from viperlite_tools.quantizer.ranges import Range
 from viperlite_tools.quantizer.rows import Rows
@@ -41,12 +40,12 @@ def reaches_of(graph: Model, rows: Rows, layers: Collection[Operator]) -> dict[T
     far it may rise has to be judged from how far it swings below zero.
     """
     sums = {op: replace(op.output) for op in layers}
-    floors = {tensor: ACTIVATION_RANGES[activation_of(op)][0] for op, tensor in sums.items()}
+    floors = {tensor: ACTIVATION_RANGES[op.activation][0] for op, tensor in sums.items()}
     operators = []
     for op in graph.operators:
         if op in sums:
             linear = replace(op, outputs=[sums[op]], options=op.options | {ACTIVATION: "NONE"})
-            kind = "RELU" if activation_of(op) == "RELU" else "RESHAPE"
+            kind = "RELU" if op.activation == "RELU" else "RESHAPE"
             operators += [linear, Operator(kind, [sums[op]], op.outputs)]
         else:
             operators.append(op)
@@ -80,4 +79,4 @@ def passed_on(reach: Reach, readers: FeatureReaders) -> Iterator[tuple[Tensor, R
             usual = weights @ mean + bias.values.ravel()
             effects = np.hstack([weights * (low - mean), weights * (high - mean)])
             ends = (usual + effects.min(1)).min(), (usual + effects.max(1)).max()
-            yield op.output, tuple(np.clip(ends, *ACTIVATION_RANGES[activation_of(op)]))
+            yield op.output, tuple(np.clip(ends, *ACTIVATION_RANGES[op.activation]))

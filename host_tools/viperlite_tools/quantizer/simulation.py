@@ -194,7 +194,7 @@ def _as_one_batch(op: Operator, graph: Graph, *arrays: np.ndarray) -> np.ndarray
 def _finish(op: Operator, sums: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
     if bias is not None:
         sums += bias.ravel()
-    return sums.clip(*ACTIVATION_RANGES[op.options["fused_activation_function"]], out=sums)
+    return sums.clip(*ACTIVATION_RANGES[op.activation], out=sums)
 
 
 def _dense(

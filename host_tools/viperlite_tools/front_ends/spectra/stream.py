@@ -11,14 +11,13 @@ import numpy as np
 
 from viperlite_tools.front_ends import with_stride
 from viperlite_tools.front_ends.spectra.history import Queue, frame_history, strides_of
-from viperlite_tools.graph import Extension, Operator, Quantization, Tensor
+from viperlite_tools.graph import ACTIVATION, Extension, Operator, Quantization, Tensor
 from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO, spectra_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.state import has_state, sequence_state
-from viperlite_tools.passes.fusion import ACTIVATION, activation_of
 from viperlite_tools.passes.spectra.linear import as_products, computed, moved
 from viperlite_tools.passes.tensors import constant
 
@@ -173,7 +172,7 @@ def _on_rows(op: Operator, x: Tensor, places: np.ndarray) -> tuple[Operator, np.
     if not is_by_frames or np.ptp(frame_of, 1).any() or (order != order[0]).any():
         return None
     weights = constant("weights", layer.weights[:, np.argsort(order[0])])
-    options = {ACTIVATION: activation_of(op)}
+    options = {ACTIVATION: op.activation}
     rows = replace(y, shape=(x.shape[0], len(layer.weights)))
     dense = Operator(
         "FULLY_CONNECTED", [x, weights, constant("bias", layer.bias)], [rows], options

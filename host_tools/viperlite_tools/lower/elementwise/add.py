@@ -63,7 +63,7 @@ def coarse_output(op: Operator) -> str | None:
 def lower_quantized(op: Operator, program: Program) -> None:
     y, signs = op.output, (1, -1 if op.kind == "SUB" else 1)
     *scalings, (multiplier, shift) = map(quantize_multiplier, stored.add_factors(op))
-    low, high = activation_range(op.options["fused_activation_function"], y)
+    low, high = activation_range(op.activation, y)
     fraction_bits = FRACTION_BITS[width_of(y)]
 
     if look_up_with_scalar(program, op, partial(stored.add, op)):

@@ -26,7 +26,7 @@ def add_linearly(op: Operator, program: Program) -> bool:
     if y.dtype == "int16":
         return False
     scalings = ((x.scale, x.zero_point) for x in (*op.inputs, y))
-    key = op.kind, op.options["fused_activation_function"], y.dtype, *scalings
+    key = op.kind, op.activation, y.dtype, *scalings
     if key not in _found:
         _found[key] = _fields(op)
     fields = _found[key]

@@ -57,7 +57,7 @@ def multiply_quantized(op: Operator, program: Program) -> None:
     (multiplier, shift), (positive_multiplier, positive_shift) = map(
         quantize_multiplier, _factors(op)
     )
-    low, high = activation_range(op.options.get("fused_activation_function", "NONE"), y)
+    low, high = activation_range(op.activation, y)
 
     if not prelu and look_up_with_scalar(program, op, partial(stored.multiply, op)):
         return

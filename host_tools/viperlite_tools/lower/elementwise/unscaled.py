@@ -34,8 +34,7 @@ def bare_sum(op: Operator) -> str | None:
 
     Fix: Write the activation as MAXIMUM and MINIMUM.
     """
-    activation = op.options["fused_activation_function"]
-    return f"it has {activation}" if op.kind == "ADD" and activation != "NONE" else None
+    return f"it has {op.activation}" if op.kind == "ADD" and op.activation != "NONE" else None
 
 
 INT32_RULES = (shapes_broadcast, rules.known_activation, bare_sum, unscaled)
@@ -47,7 +46,7 @@ ARITHMETIC_OPTIONS = ("fused_activation_function", "pot_scale_int16")
 def combine_integers(op: Operator, program: Program) -> None:
     """The operator itself, on stored integers as they are."""
     y = op.output
-    low, high = activation_range(op.options.get("fused_activation_function", "NONE"), y)
+    low, high = activation_range(op.activation, y)
     code = kernel(
         "plain", operation=getattr(plain, op.kind), width=width_of(y), unsigned=y.dtype == "uint8"
     )

@@ -117,8 +117,7 @@ def tanh_activation(op: Operator) -> str | None:
 
     Fix: Leave the layer's activation at Keras's default, or export it with unroll=True.
     """
-    activation = op.options["fused_activation_function"]
-    return None if activation == "TANH" else f"its activation is {activation}"
+    return None if op.activation == "TANH" else f"its activation is {op.activation}"
 
 
 LSTM_RULES = (plain_lstm, lstm_inputs, rules.not_empty, lstm_shapes, lstm_length, tanh_activation)

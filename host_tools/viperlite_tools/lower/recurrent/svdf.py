@@ -94,7 +94,7 @@ def plain_or_relu(op: Operator) -> str | None:
 
     Fix: Make the activation a layer of its own.
     """
-    activation = op.options["fused_activation_function"]
+    activation = op.activation
     return None if activation in ("NONE", "RELU") else f"its fused activation is {activation}"
 
 
@@ -198,10 +198,9 @@ def lower_float32(op: Operator, program: Program) -> None:
 
     # The memories of a unit's filters lie end to end, as one channel under a window.
     weights, taps = layer.time_weights.values.reshape(units, -1), layer.rank * memory
-    activation = op.options["fused_activation_function"]
     weigh(
         program,
-        FloatFilters(weights.T[..., None], values_of(layer.bias), activation, depthwise=True),
+        FloatFilters(weights.T[..., None], values_of(layer.bias), op.activation, depthwise=True),
         SlidingWindow(
             Axis(1),
             Axis(layer.state.size, taps, stride=filters * memory),

@@ -45,7 +45,7 @@ SHAPE_RULES = (rules.not_empty, images, window_fits, same_channels, rules.known_
 def lower_quantized(op: Operator, program: Program) -> None:
     x, y, window = data_of(op), op.output, window_of(op)
     average = has(op, Trait.AVERAGE)
-    low, high = activation_range(op.options["fused_activation_function"], y)
+    low, high = activation_range(op.activation, y)
     if not average and (strips := Strips.of(program, window, x, y)):
         strips.take_maxima(low, high)
         return
@@ -87,7 +87,7 @@ def _take_few_maxima(op: Operator, program: Program) -> bool:
     if columns == Axis(1):  # a sequence has the same code whichever way it lies
         rows, columns = columns, rows
         window = replace(window, rows=rows, columns=columns)
-    is_plain = not has(op, Trait.AVERAGE) and op.options["fused_activation_function"] == "NONE"
+    is_plain = not has(op, Trait.AVERAGE) and op.activation == "NONE"
     is_padded = any(axis.before or axis.after for axis in (rows, columns))
     cycles = x.shape[3] * (window.taps * CELL_CYCLES + 30) + 100
     is_small = window.taps <= MOST_CELLS and cycles <= STEP_CYCLES
@@ -154,6 +154,6 @@ def lower_float32(op: Operator, program: Program) -> None:
                     src=src + channels.start * FLOAT_BYTES,
                     dst=dst + channels.start * FLOAT_BYTES,
                     channels=len(channels),
-                    **activation_bounds(op.options["fused_activation_function"]),
+                    **activation_bounds(op.activation),
                     **window.fields(pixels),
                 )

@@ -29,8 +29,7 @@ class FloatFilters:
     @classmethod
     def of(cls, op: Operator, weights: np.ndarray, depthwise: bool = False) -> FloatFilters:
         """With the bias and the activation where a convolution has them."""
-        activation = op.options["fused_activation_function"]
-        return cls(weights, values_of(bias_of(op)), activation, depthwise)
+        return cls(weights, values_of(bias_of(op)), op.activation, depthwise)
 
     @property
     def biases(self) -> np.ndarray:

@@ -185,8 +185,8 @@ def filters_of(op: Operator, weights: np.ndarray) -> IntegerFilters:
     """`weights` has a row for each output channel, or several sets of such rows."""
     x, y = data_of(op), op.output
     sets = len(weights) // y.shape[-1]
-    activation, bias = op.options["fused_activation_function"], np.tile(_bias_values(op), sets)
-    scaling = Requantization.of(np.tile(channel_scales(op), sets), y, activation)
+    bias = np.tile(_bias_values(op), sets)
+    scaling = Requantization.of(np.tile(channel_scales(op), sets), y, op.activation)
     if x.dtype == "int8":
         return IntegerFilters.of(weights, bias, x.zero_point, scaling)
 

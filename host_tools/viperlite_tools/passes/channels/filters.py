@@ -41,8 +41,7 @@ class Filters:
             alike = shifts == shift
             ends[:, alike] = rescale(self._sums[:, alike], multipliers[alike], shift)
         ends = np.where(self._may_wrap, [[-128], [127]], np.sort(ends, 0) + y.zero_point)
-        activation = op.options.get("fused_activation_function", "NONE")
-        self.range: np.ndarray = ends.clip(*activation_range(activation, y))
+        self.range: np.ndarray = ends.clip(*activation_range(op.activation, y))
         self.is_constant: np.ndarray = self.range[0] == self.range[1]
 
     def reads(self) -> np.ndarray:

@@ -34,8 +34,7 @@ class Ranges(dict[Tensor, np.ndarray]):
         else:
             return
         if found is not None:
-            activation = op.options.get("fused_activation_function", "NONE")
-            self[op.output] = found.clip(*activation_range(activation, op.output))
+            self[op.output] = found.clip(*activation_range(op.activation, op.output))
 
     def _computed(self, op: Operator) -> np.ndarray | None:
         stored, y = kind_of(op).stored, op.output

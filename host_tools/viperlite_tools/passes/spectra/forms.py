@@ -15,7 +15,7 @@ from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
-from viperlite_tools.passes.fusion import activation_of, as_affine
+from viperlite_tools.passes.fusion import as_affine
 from viperlite_tools.passes.spectra.frames import Transform
 from viperlite_tools.passes.spectra.linear import (
     as_products,
@@ -74,7 +74,7 @@ def follow(
             form = found and _paired(found, transform)
             if form and op.kind == "COMPLEX_ABS":
                 form = _raised(form, 0.5)
-            if form and activation_of(op) in ("NONE", "RELU" if form.is_positive else "NONE"):
+            if form and op.activation in ("NONE", "RELU" if form.is_positive else "NONE"):
                 forms[y] = form
     return forms
 
@@ -117,7 +117,7 @@ def _results(op: Operator, forms: dict[Tensor, Form], wiring: Wiring) -> dict[Te
         if not product or not is_sound(product) or not (affine := as_affine(product)):
             return {}
         last, (_, scale, offset) = wiring.only_reader(product.output), affine
-        is_scaled = activation_of(product) == "NONE" and not offset.any() and not np.ptp(scale)
+        is_scaled = product.activation == "NONE" and not offset.any() and not np.ptp(scale)
         is_power = is_scaled and last and last.kind == "EXP"
         return {last.output: _raised(form, scale.flat[0])} if last and is_power else {}
     if has(op, Trait.ELEMENTWISE):

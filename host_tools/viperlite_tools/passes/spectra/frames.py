@@ -12,7 +12,7 @@ from viperlite_tools.graph.limits import MAX_FFT_LENGTH
 from viperlite_tools.graph.spectra import ZERO, runs_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has, output_shapes
-from viperlite_tools.passes.fusion import activation_of, as_affine
+from viperlite_tools.passes.fusion import as_affine
 from viperlite_tools.passes.spectra.linear import (
     as_products,
     computed,
@@ -60,7 +60,7 @@ def transforms(operators: Sequence[Operator], wiring: Wiring) -> Iterator[Transf
         if has(op, Trait.FOURIER):
             yield from _from_fft(op, wiring)
         elif has(op, Trait.MULTIPLY_ADDS | Trait.WEIGHTED) and _is_squared(op, wiring):
-            layer = as_products(op) if activation_of(op) == "NONE" else None
+            layer = as_products(op) if op.activation == "NONE" else None
             if not layer or layer.bias.any() or layer.taps.shape[1] < _FEWEST_TAPS:
                 continue
             if frames := _frames(op.inputs[0], layer.taps, wiring):
@@ -152,7 +152,7 @@ def _origin(y: Tensor, wiring: Wiring, depth: int, known: dict[Tensor, _Origin])
 
 def _through(op: Operator, y: Tensor, origins: dict[Tensor, _Origin]) -> _Origin | None:
     sources, indices, factors = zip(*origins.values(), strict=True)
-    if len(set(sources)) > 1 or not is_sound(op) or activation_of(op) != "NONE":
+    if len(set(sources)) > 1 or not is_sound(op) or op.activation != "NONE":
         return None
     if (affine := as_affine(op)) and not affine.offset.any():
         return _Origin(
