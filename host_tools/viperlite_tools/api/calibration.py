@@ -18,9 +18,10 @@ from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
 from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.outputs import is_measurement
+from viperlite_tools.model.state import is_stream
 from viperlite_tools.oracle import Oracle
 from viperlite_tools.quantizer.rows import Reservoir, Rows, sample, with_the_rare
-from viperlite_tools.quantizer.simulation import is_stream, simulate
+from viperlite_tools.quantizer.simulation import simulate
 
 _SEARCHED = 25  # times as many rows as are kept are searched for rare ones
 _MOST_VALUES = 1 << 24  # in those

@@ -26,7 +26,7 @@ from viperlite_tools.kinds import Trait, has, kind_of
 from viperlite_tools.model import Model
 from viperlite_tools.model.normalisation import normalisation, normalised_range
 from viperlite_tools.model.options import Options
-from viperlite_tools.model.state import has_state
+from viperlite_tools.model.state import has_state, is_stream
 from viperlite_tools.model.values import declared_range, is_quantized
 from viperlite_tools.oracle import Oracle
 from viperlite_tools.oracle.engines import is_beyond_tflm
@@ -35,7 +35,7 @@ from viperlite_tools.quantizer import KeptLayer, layers, plausibility, quantize_
 from viperlite_tools.quantizer.loss import classes_in, gives_classes
 from viperlite_tools.quantizer.outliers import outliers
 from viperlite_tools.quantizer.rows import Rows, affordable_rows, held_out
-from viperlite_tools.quantizer.simulation import is_stream, simulate
+from viperlite_tools.quantizer.simulation import simulate
 from viperlite_tools.quantizer.spectra import split_features, with_features
 from viperlite_tools.tflite_schema import BUILTIN_NAMES
 from viperlite_tools.tflite_writer import with_metadata, write_tflite

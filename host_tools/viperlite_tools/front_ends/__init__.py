@@ -9,7 +9,7 @@ from typing import Any
 
 from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends.history import with_period
-from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Tensor
+from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Tensor, renumbered
 
 
 def attach(
@@ -32,7 +32,7 @@ def attach(
         network,
         inputs=[samples],
         outputs=[*network.outputs, *added],
-        operators=[replace(op, index=index) for index, op in enumerate(operators)],
+        operators=renumbered(operators),
         flatbuffer=None,
         front_end=FrontEnd(network=network, **front_end),
         extensions=tuple(extensions),

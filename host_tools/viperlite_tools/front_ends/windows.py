@@ -7,7 +7,7 @@ from viperlite_tools.errors import UsageError
 from viperlite_tools.graph import Extension, FrontEnd, Routine, Tensor
 from viperlite_tools.model import Model
 from viperlite_tools.model.layout import are_axes_first, has_axes, lengths_of
-from viperlite_tools.model.state import has_state, sequence_state
+from viperlite_tools.model.state import is_stream
 
 _TYPES = ("int8", "uint8", "int16", "float32")
 _MICROPHONE = re.compile(r"mic(rophone)?|audio|sound|pcm", re.IGNORECASE)
@@ -37,7 +37,7 @@ def with_window(model: Model) -> Model:
         )
     network = replace(model, front_end=None, extensions=())
     # A model that remembers must see each sample once.
-    is_streaming = has_state(network) and not sequence_state(network)
+    is_streaming = is_stream(network)
     if options.sound:
         return _with_sound(network, options.sound, is_streaming)
     return _with_axes(network, options.axes or (), is_streaming)

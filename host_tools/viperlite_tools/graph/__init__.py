@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -235,3 +235,8 @@ class Graph:
         settings = (x for each in self.extensions for x in each.settings.values())
         features = [self.front_end.features] if self.front_end else []
         return [*self.outputs, *features, *(x for x in settings if isinstance(x, Tensor))]
+
+
+def renumbered(operators: Iterable[Operator]) -> list[Operator]:
+    """Copies whose layer numbers are their positions."""
+    return [replace(op, index=index) for index, op in enumerate(operators)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from viperlite_tools.graph import Operator
 
@@ -31,6 +32,10 @@ class Axis:
     @property
     def outputs(self) -> int:
         return (self.before + self.length + self.after - self.reach) // self.stride + 1
+
+    @property
+    def is_padded(self) -> bool:
+        return bool(self.before or self.after)
 
     def reached(self, outputs: _Count) -> _Count:
         """Where the windows of that many outputs end."""
@@ -63,3 +68,14 @@ def window_axes(op: Operator) -> tuple[Axis, Axis]:
         return unpadded.padded_same() if options["padding"] == "SAME" else unpadded
 
     return axis("h", height, row_taps, row_margins), axis("w", width, column_taps, column_margins)
+
+
+def windows_over(op: Operator, images: np.ndarray, filler: int = 0) -> np.ndarray:
+    """A view by image, row, column and channel, and then by the row and column of a tap."""
+    rows, columns = window_axes(op)
+    if rows.is_padded or columns.is_padded:
+        margins = (0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)
+        images = np.pad(images, margins, constant_values=filler)
+    windows = sliding_window_view(images, (rows.reach, columns.reach), (1, 2))  # pyright: ignore
+    windows = windows[:, :: rows.stride, :: columns.stride]
+    return windows[..., :: rows.dilation, :: columns.dilation]

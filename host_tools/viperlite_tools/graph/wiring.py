@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from viperlite_tools.graph import Graph, Operator, Tensor
 
@@ -45,3 +45,15 @@ class Wiring:
     def last_use(self, tensor: Tensor) -> int:
         """The position of the last operator that needs a tensor. An output outlives them all."""
         return self._end if tensor in self._outputs else self._last_uses.get(tensor, 0)
+
+
+def leading_to(
+    ends: Iterable[Tensor], operators: Sequence[Operator], is_barrier: Callable[[Operator], bool]
+) -> list[Operator]:
+    """Those that some tensors come from, in order. The walk back stops short of each barrier."""
+    needed, found = set(ends), []
+    for op in reversed(operators):
+        if needed.intersection(op.outputs) and not is_barrier(op):
+            needed.update(op.inputs)
+            found.append(op)
+    return found[::-1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from viperlite_tools.graph import Graph, Operator, Tensor
-from viperlite_tools.graph.wiring import Wiring
+from viperlite_tools.graph.wiring import Wiring, leading_to
 from viperlite_tools.kinds import UNKNOWN, Kind, Trait, data_of, has, kind_of
 from viperlite_tools.model import Model
 from viperlite_tools.model.values import is_quantized
@@ -28,12 +28,9 @@ def _keeps_meaning(op: Operator) -> bool:
 
 def last_layers(graph: Graph, *outputs: Tensor) -> list[Operator]:
     """Those that lead to the outputs from the last that have weights, or a user's kernel."""
-    needed, layers = set(outputs), []
-    for op in reversed(graph.operators):
-        if needed.intersection(op.outputs) and not has(op, Trait.WEIGHTED) and not op.lowering:
-            needed.update(op.inputs)
-            layers.append(op)
-    return layers[::-1]
+    return leading_to(
+        outputs, graph.operators, lambda op: has(op, Trait.WEIGHTED) or bool(op.lowering)
+    )
 
 
 def is_vector(tensor: Tensor) -> bool:

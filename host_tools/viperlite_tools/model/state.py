@@ -10,6 +10,11 @@ def has_state(graph: Graph) -> bool:
     return any(map(_remembers, graph.operators))
 
 
+def is_stream(model: Model) -> bool:
+    """Whether a row's outputs depend on the rows before it."""
+    return has_state(model) and not sequence_state(model)
+
+
 def sequence_state(model: Model) -> list[Tensor]:
     """The state of LSTMs that take a whole sequence in a run, as Keras trains them by default.
 

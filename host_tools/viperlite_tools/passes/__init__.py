@@ -6,7 +6,7 @@ a TFLite converter has already done to its files.
 
 from dataclasses import replace
 
-from viperlite_tools.graph import Graph, Operator, limits
+from viperlite_tools.graph import Graph, Operator, limits, renumbered
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.passes.absorbing import (
     absorb_dequantizing,
@@ -35,7 +35,7 @@ def simplify(graph: Graph) -> Graph:
     operators = without_dead(unroller.operators, unroller.outputs + features)
     limits.check("operators once its loops are unrolled", len(operators), limits.MAX_OPERATORS)
     if unroller.has_unrolled:
-        operators = [replace(op, index=index) for index, op in enumerate(operators)]
+        operators = renumbered(operators)
     operators = restore_dilation(operators, unroller.outputs)
     operators = computed_weights_as_products(expand_weights(operators))
     operators = fuse_spectra(operators, unroller.outputs + features)

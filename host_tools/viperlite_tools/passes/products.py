@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import ACTIVATION, Operator, Tensor
+from viperlite_tools.graph import ACTIVATION, Operator, Tensor, renumbered
 from viperlite_tools.kinds import bias_of, data_of, operand, weights_of
 from viperlite_tools.passes.tensors import constant
 
@@ -13,9 +13,7 @@ from viperlite_tools.passes.tensors import constant
 def computed_weights_as_products(operators: list[Operator]) -> list[Operator]:
     """If that adds operators, all are numbered as they run."""
     result = [new for op in operators for new in (_as_product(op) if _is_product(op) else [op])]
-    if len(result) == len(operators):
-        return result
-    return [replace(op, index=index) for index, op in enumerate(result)]
+    return result if len(result) == len(operators) else renumbered(result)
 
 
 def _is_product(op: Operator) -> bool:

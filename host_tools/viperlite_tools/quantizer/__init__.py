@@ -21,6 +21,7 @@ import numpy as np
 from viperlite_tools.graph import Operator
 from viperlite_tools.kinds import Trait, kind_of
 from viperlite_tools.model import Model
+from viperlite_tools.model.state import is_stream
 from viperlite_tools.quantizer.balancing import balance
 from viperlite_tools.quantizer.conversion import LayerTypes, Quantizer
 from viperlite_tools.quantizer.distances import room_for_distances
@@ -30,7 +31,7 @@ from viperlite_tools.quantizer.preparation import prepare
 from viperlite_tools.quantizer.ranges import Ranges
 from viperlite_tools.quantizer.rows import Rows
 from viperlite_tools.quantizer.search import search
-from viperlite_tools.quantizer.simulation import is_stream, simulate
+from viperlite_tools.quantizer.simulation import simulate
 
 Reason = Literal["accuracy", "distance", "feature scales", "features", "no int8 form"]
 Progress = Callable[[str, int, int | None], None]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.catalogue import lowering_for
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, renumbered
 from viperlite_tools.kinds import Trait, data_of, has
 from viperlite_tools.kinds.variables import Variable, Variables
 from viperlite_tools.kinds.weighted import LSTM
@@ -104,7 +104,7 @@ class Quantizer:
         graph = replace(self.graph, operators=list(origins), subgraphs=subgraphs)
         added = guards(graph)
         operators = [each for op in origins for each in (op, added.get(op)) if each]
-        graph.operators = [replace(op, index=index) for index, op in enumerate(operators)]
+        graph.operators = renumbered(operators)
         return graph, list(map(origins.get, operators))
 
     def _initialiser(self, subgraph: Graph, stored: dict[Variable, Tensor]) -> Graph:

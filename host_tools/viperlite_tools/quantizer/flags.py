@@ -7,8 +7,8 @@ goes beyond ranges that end there.
 import numpy as np
 
 from viperlite_tools.model import Model
+from viperlite_tools.model.state import is_stream
 from viperlite_tools.quantizer.rows import Rows
-from viperlite_tools.quantizer.simulation import is_stream
 
 _RARE = 0.05  # of the rows
 _COPIES = 64  # of each flag. One that so many rows have set needs none

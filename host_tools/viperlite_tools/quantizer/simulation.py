@@ -10,16 +10,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.fixed_point import ACTIVATION_RANGES, real_values
-from viperlite_tools.graph.windows import window_axes
+from viperlite_tools.graph.windows import windows_over
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, data_of, has, kind_of, position_of, weights_of
 from viperlite_tools.kinds.weighted import LSTM
 from viperlite_tools.model import Model
-from viperlite_tools.model.state import has_state, sequence_state
+from viperlite_tools.model.state import is_stream
 from viperlite_tools.model.values import is_quantized, real_range
 from viperlite_tools.oracle.variables import keep_on_host
 from viperlite_tools.passes.tensors import floats
@@ -30,11 +29,6 @@ Watcher = Callable[[Tensor, np.ndarray], None]
 """Is shown the values of each float tensor, for some rows at a time."""
 
 _VALUES_AT_ONCE = 1 << 18  # of the largest tensor, which then stays in the CPU's cache
-
-
-def is_stream(graph: Model) -> bool:
-    """Whether a row's outputs depend on the rows before it."""
-    return has_state(graph) and not sequence_state(graph)
 
 
 @np.errstate(all="ignore")
@@ -209,15 +203,7 @@ def _matmul(op: Operator, *arrays: np.ndarray) -> np.ndarray:
 
 
 def _windows(op: Operator, x: np.ndarray) -> np.ndarray:
-    """A view by picture, row, column and channel, and then by the row and column of a tap."""
-    x = x.reshape(-1, *x.shape[2:])
-    rows, columns = window_axes(op)
-    margins = (rows.before, rows.after), (columns.before, columns.after)
-    if np.any(margins):
-        x = np.pad(x, [(0, 0), *margins, (0, 0)])
-    windows = sliding_window_view(x, (rows.reach, columns.reach), (1, 2))  # pyright: ignore
-    windows = windows[:, :: rows.stride, :: columns.stride]
-    return windows[..., :: rows.dilation, :: columns.dilation]
+    return windows_over(op, x.reshape(-1, *x.shape[2:]))
 
 
 def _convolution(

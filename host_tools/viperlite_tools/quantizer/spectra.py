@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph import Operator, Tensor, renumbered
 from viperlite_tools.graph.spectra import spectra_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
@@ -49,8 +49,7 @@ def split_features(model: Model) -> tuple[list[Operator], Model]:
 def with_features(model: Model, features: list[Operator], network: Model) -> Model:
     """The whole of a model again, in the operators of a file."""
     whole = replace(network, inputs=model.inputs, operators=[*features, *network.operators])
-    layers = [replace(op, index=index) for index, op in enumerate(unfused(whole).operators)]
-    return replace(whole, operators=layers)
+    return replace(whole, operators=renumbered(unfused(whole).operators))
 
 
 def _is_fixed(op: Operator) -> bool:

@@ -11,13 +11,13 @@ import numpy as np
 
 from viperlite_tools.front_ends import with_stride
 from viperlite_tools.front_ends.spectra.history import Queue, frame_history, strides_of
-from viperlite_tools.graph import ACTIVATION, Extension, Operator, Quantization, Tensor
+from viperlite_tools.graph import ACTIVATION, Extension, Operator, Quantization, Tensor, renumbered
 from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO, spectra_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
-from viperlite_tools.model.state import has_state, sequence_state
+from viperlite_tools.model.state import is_stream
 from viperlite_tools.passes.spectra.linear import as_products, computed, moved
 from viperlite_tools.passes.tensors import constant
 
@@ -40,8 +40,7 @@ def streamed(model: Model) -> Model:
     [window] = model.inputs
     first = wiring.only_reader(window)
     spectra = first and spectra_of(first)
-    remembers = has_state(model) and not sequence_state(model)
-    if not first or not spectra or options.autoencoder or remembers:
+    if not first or not spectra or options.autoencoder or is_stream(model):
         return model
     inner, spacing = _inner_frames(spectra.samples)
     stride = front_end.stride
@@ -76,7 +75,7 @@ def streamed(model: Model) -> Model:
     return replace(
         model,
         inputs=[pcm],
-        operators=[replace(op, index=index) for index, op in enumerate(layers)],
+        operators=renumbered(layers),
         front_end=front_end,
         extensions=(
             *(feeder if x.module == "pcm" else x for x in model.extensions),

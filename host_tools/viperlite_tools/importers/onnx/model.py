@@ -4,7 +4,6 @@ import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper
 
 from viperlite_tools.errors import Malformed, ModelError
-from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits
+from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits, renumbered
 from viperlite_tools.graph.shapes import check_shape, numbered
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.importers import metadata
@@ -87,7 +86,7 @@ def read_graph(source: ModelFile) -> Graph:
         source.path.stem,
         inputs,
         output_tensors,
-        [replace(op, index=index) for index, op in enumerate(operators)],
+        renumbered(operators),
         labels=classes,
         normality=output_tensors.index(normality) if normality in output_tensors else None,
         stated=metadata.of_onnx({each.key: each.value for each in model.metadata_props}),

@@ -88,7 +88,7 @@ def _take_few_maxima(op: Operator, program: Program) -> bool:
         rows, columns = columns, rows
         window = replace(window, rows=rows, columns=columns)
     is_plain = not has(op, Trait.AVERAGE) and op.activation == "NONE"
-    is_padded = any(axis.before or axis.after for axis in (rows, columns))
+    is_padded = rows.is_padded or columns.is_padded
     cycles = x.shape[3] * (window.taps * CELL_CYCLES + 30) + 100
     is_small = window.taps <= MOST_CELLS and cycles <= STEP_CYCLES
     if not (is_plain and is_small) or is_padded or program.tuning.is_lean:

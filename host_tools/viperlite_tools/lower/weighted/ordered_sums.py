@@ -47,7 +47,7 @@ def weigh(program: Program, filters: FloatFilters, at: Placement, scratch: Addre
     window, strides, groups = at.window, at.strides, _groups(filters, at.strides)
     shape = window.rows.taps, window.columns.taps, groups[0].weights.shape[1]
     boxes = list(_boxes(shape))
-    is_padded = any(axis.before or axis.after for axis in (window.rows, window.columns))
+    is_padded = window.rows.is_padded or window.columns.is_padded
     sums_step = LANES_BYTES * (len(boxes) > 1)
     if scratch is None or window.pixels * sums_step > LANES_BYTES:
         scratch = program.scratch(max(window.pixels * sums_step, LANES_BYTES))

@@ -37,9 +37,7 @@ class Lines:
         unit = width if window.pixel_bytes % 4 else 4
         if rows == Axis(rows.length) and columns == Axis(columns.length):
             window = replace(window, rows=Axis(1), columns=Axis(window.pixels))
-        elif columns.taps == columns.reach == columns.length and not (
-            columns.before or columns.after
-        ):
+        elif columns.taps == columns.reach == columns.length and not columns.is_padded:
             row_bytes = columns.length * window.pixel_bytes
             window = replace(window, rows=Axis(1), columns=rows, pixel_bytes=row_bytes)
         return cls(window, width, unit)
@@ -70,7 +68,7 @@ class Lines:
     @property
     def need_no_copy(self) -> bool:
         rows, columns = self.window.rows, self.window.columns
-        return self.count == 1 and rows == Axis(1) and not columns.before and not columns.after
+        return self.count == 1 and rows == Axis(1) and not columns.is_padded
 
     def ordered(self, weights: np.ndarray) -> np.ndarray:
         """A row for each filter, in the order of the interleaved lines."""

@@ -141,7 +141,7 @@ class Slide:
         )
         program.overwrite(y, x, self.lead())
         filters, cost = program.constant(self.packed(program.tuning)), self.row_cost(program)
-        blank_bytes = aligned(self.row_bytes) if rows.before or rows.after else 0
+        blank_bytes = aligned(self.row_bytes) if rows.is_padded else 0
         blank = program.scratch(blank_bytes) if blank_bytes else filters
         for batch in range(window.batches):
             for part in program.tuned_slices(rows.outputs, cost):

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor, renumbered
 from viperlite_tools.graph.spectra import KIND, MAX_POWER, Spectra, spectra_of
-from viperlite_tools.graph.wiring import Wiring
+from viperlite_tools.graph.wiring import Wiring, leading_to
 from viperlite_tools.passes.dead_code import without_dead
 from viperlite_tools.passes.spectra.forms import Form, Stage, follow
 from viperlite_tools.passes.spectra.frames import Transform, transforms
@@ -42,17 +42,11 @@ def unfused(graph: Graph) -> Graph:
     for op in graph.operators:
         for each in spectra.layers if (spectra := spectra_of(op)) else [op]:
             layers.setdefault(each.output if each.outputs else each, each)
-    operators = [replace(op, index=index) for index, op in enumerate(layers.values())]
-    return replace(graph, operators=operators)
+    return replace(graph, operators=renumbered(layers.values()))
 
 
 def _between(starts: Collection[Tensor], end: Tensor, operators: list[Operator]) -> list[Operator]:
-    needed, found = {end}, []
-    for op in reversed(operators):
-        if needed.intersection(op.outputs).difference(starts):
-            needed.update(op.inputs)
-            found.append(op)
-    return found[::-1]
+    return leading_to([end], operators, lambda op: any(y in starts for y in op.outputs))
 
 
 def _is_private(

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO
-from viperlite_tools.graph.windows import window_axes
+from viperlite_tools.graph.windows import windows_over
 from viperlite_tools.kinds import Trait, bias_of, has, kind_of, output_shapes
 
 
@@ -76,7 +75,7 @@ def as_products(op: Operator) -> Products | None:
             weights = weights.reshape(weights.shape[-2:])
             weights = weights if op.options["adj_y"] else weights.T
         elif op.kind == "CONV_2D":
-            taps = _windows(op)
+            taps = np.moveaxis(windows_over(op, numbered(x.shape), ZERO), 3, -1)
         else:
             return None
         weights = weights.reshape(len(weights), -1).astype(float)
@@ -85,12 +84,3 @@ def as_products(op: Operator) -> Products | None:
     except (ArithmeticError, LookupError, ValueError):  # its rules will say what is wrong
         return None
     return Products(taps, weights, bias) if len(taps) * len(weights) == y.size else None
-
-
-def _windows(op: Operator) -> np.ndarray:
-    rows, columns = window_axes(op)
-    margins = (0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)
-    padded = np.pad(numbered(op.inputs[0].shape), margins, constant_values=ZERO)
-    windows = sliding_window_view(padded, (rows.reach, columns.reach), (1, 2))  # pyright: ignore
-    windows = windows[:, :: rows.stride, :: columns.stride]
-    return np.moveaxis(windows[..., :: rows.dilation, :: columns.dilation], 3, -1)
