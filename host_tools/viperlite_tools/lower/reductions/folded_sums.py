@@ -50,17 +50,17 @@ def fold_window_sums(
         return False
     program.overwrite(y, x, window.lead())
     scratch = program.scratch(len(weights) * VECTOR)
-    for batch in range(window.batches):
-        for pixels in program.tuned_slices(window.pixels, cost):
-            program.tuned_step(
-                kernel("vector.sums", unit=unit, chunks=chunks, **folded.folding._asdict()),
-                len(pixels) * cost,
-                src=program.address(x) + batch * window.image_bytes,
-                dst=program.address(y) + window.output_offset(batch, pixels.start),
-                chunk=chunk,
-                table=folded.tables,
-                factors=vectors.SPLIT_FACTORS,
-                scratch=scratch,
-                **window.fields(pixels),
-            )
+    cuts = program.tuned_slices(window.pixels, cost)
+    for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+        program.tuned_step(
+            kernel("vector.sums", unit=unit, chunks=chunks, **folded.folding._asdict()),
+            len(pixels) * cost,
+            src=src,
+            dst=dst,
+            chunk=chunk,
+            table=folded.tables,
+            factors=vectors.SPLIT_FACTORS,
+            scratch=scratch,
+            **window.fields(pixels),
+        )
     return True

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from viperlite.kernels.small_pool import MOST_CELLS
@@ -61,32 +59,27 @@ def lower_quantized(op: Operator, program: Program) -> None:
     if average and fold_window_sums(program, window, x, y, averaged, line, y.size * output_cycles):
         return
     program.overwrite(y, x, window.lead())
-    for batch in range(window.batches):
-        for pixels in slices(window.pixels, output_cycles * x.shape[3]):
-            for channels in parts(x.shape[3], STEP_CYCLES // output_cycles):
-                program.step(
-                    kernel("pool", average=average, width=width_of(x), sign=sign_of(x)),
-                    cycles=len(pixels) * (len(channels) * output_cycles + 250),
-                    src=program.address(x)
-                    + batch * window.image_bytes
-                    + channels.start * width_of(x),
-                    dst=program.address(y)
-                    + window.output_offset(batch, pixels.start)
-                    + channels.start * width_of(x),
-                    channels=len(channels),
-                    low=low,
-                    high=high,
-                    **window.fields(pixels),
-                )
+    cuts = slices(window.pixels, output_cycles * x.shape[3])
+    for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+        for channels in parts(x.shape[3], STEP_CYCLES // output_cycles):
+            program.step(
+                kernel("pool", average=average, width=width_of(x), sign=sign_of(x)),
+                cycles=len(pixels) * (len(channels) * output_cycles + 250),
+                src=src + channels.start * width_of(x),
+                dst=dst + channels.start * width_of(x),
+                channels=len(channels),
+                low=low,
+                high=high,
+                **window.fields(pixels),
+            )
 
 
 def _take_few_maxima(op: Operator, program: Program) -> bool:
     """Most pools have a few cells, and loops over those would take most of the time."""
     x, y, window = data_of(op), op.output, window_of(op)
+    if window.columns == Axis(1):  # a sequence has the same code whichever way it lies
+        window = window.transposed()
     rows, columns = window.rows, window.columns
-    if columns == Axis(1):  # a sequence has the same code whichever way it lies
-        rows, columns = columns, rows
-        window = replace(window, rows=rows, columns=columns)
     is_plain = not has(op, Trait.AVERAGE) and op.activation == "NONE"
     is_padded = rows.is_padded or columns.is_padded
     cycles = x.shape[3] * (window.taps * CELL_CYCLES + 30) + 100
@@ -101,16 +94,16 @@ def _take_few_maxima(op: Operator, program: Program) -> bool:
         unsigned=x.dtype == "uint8",
     )
     program.overwrite(y, x, window.lead())
-    for batch in range(window.batches):
-        for pixels in slices(window.pixels, cycles):
-            program.step(
-                code,
-                cycles=len(pixels) * cycles,
-                src=program.address(x) + batch * window.image_bytes,
-                dst=program.address(y) + window.output_offset(batch, pixels.start),
-                channels=x.shape[3],
-                **window.fields(pixels),
-            )
+    cuts = slices(window.pixels, cycles)
+    for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+        program.step(
+            code,
+            cycles=len(pixels) * cycles,
+            src=src,
+            dst=dst,
+            channels=x.shape[3],
+            **window.fields(pixels),
+        )
     return True
 
 
@@ -143,17 +136,15 @@ def lower_float32(op: Operator, program: Program) -> None:
     tap_cycles, output_cycles, pixel_cycles = (395, 1050, 750) if average else (72, 220, 400)
     output_cycles += rows * (28 + columns * tap_cycles)
     program.overwrite(y, x, window.lead())
-    for batch in range(window.batches):
-        for pixels in slices(window.pixels, output_cycles * x.shape[3] + pixel_cycles):
-            src = program.address(x) + batch * window.image_bytes
-            dst = program.address(y) + window.output_offset(batch, pixels.start)
-            for channels in parts(x.shape[3], STEP_CYCLES // output_cycles):
-                program.step(
-                    kernel("float32.pool", average=average),
-                    cycles=len(pixels) * (len(channels) * output_cycles + pixel_cycles),
-                    src=src + channels.start * FLOAT_BYTES,
-                    dst=dst + channels.start * FLOAT_BYTES,
-                    channels=len(channels),
-                    **activation_bounds(op.activation),
-                    **window.fields(pixels),
-                )
+    cuts = slices(window.pixels, output_cycles * x.shape[3] + pixel_cycles)
+    for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+        for channels in parts(x.shape[3], STEP_CYCLES // output_cycles):
+            program.step(
+                kernel("float32.pool", average=average),
+                cycles=len(pixels) * (len(channels) * output_cycles + pixel_cycles),
+                src=src + channels.start * FLOAT_BYTES,
+                dst=dst + channels.start * FLOAT_BYTES,
+                channels=len(channels),
+                **activation_bounds(op.activation),
+                **window.fields(pixels),
+            )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Strips:
             return None
         ways = [window]
         if window.columns == Axis(1):  # a sequence that runs down the rows lies as one row does
-            ways.insert(0, replace(window, rows=window.columns, columns=window.rows))
+            ways.insert(0, window.transposed())
         allowance = program.scratch_allowance(STRIP_BYTES)
         for way in ways:
             strips, reach = cls(program, way, x, y), way.rows.taps * way.columns.reach
@@ -101,10 +101,8 @@ class Strips:
         table_bytes = tables.shape[1] if len(tables) > 1 else 0
         most = max(1, BLOCK_BYTES // table_bytes) * VECTOR if table_bytes else channels + VECTOR
         tiles = list(parts(channels, most, VECTOR))
-        row_bytes, output_row_bytes = columns.length * channels, columns.outputs * channels
-        if len(tiles) == 1:  # a row is written while its windows are still being read
-            by_rows = SlidingWindow(rows, Axis(1), row_bytes, output_row_bytes, window.batches)
-            program.overwrite(self.y, self.x, by_rows.lead())
+        if len(tiles) == 1:
+            program.overwrite(self.y, self.x, window.lead_by_rows())
         strip = program.scratch(self.strip_bytes + self.result_bytes)
         src, dst = program.address(self.x), program.address(self.y)
         for tile in tiles:
@@ -112,13 +110,12 @@ class Strips:
             constant, cost = program.constant(own), self.row_cost(len(tile), folded)
             for batch in range(window.batches):
                 for part in program.tuned_slices(rows.outputs, cost):
+                    start = window.output_offset(batch, part.start * columns.outputs)
                     program.tuned_step(
                         code,
                         len(part) * cost,
                         src=src + batch * window.image_bytes + tile.start,
-                        dst=dst
-                        + (batch * rows.outputs + part.start) * output_row_bytes
-                        + tile.start,
+                        dst=dst + start + tile.start,
                         strip=strip,
                         results=strip + self.strip_bytes,
                         padding=np.full(VECTOR, padding, np.int8),
@@ -128,12 +125,9 @@ class Strips:
                         pixel_bytes=channels,
                         rows=len(part),
                         outputs=columns.outputs,
-                        y=(part.start * rows.stride - rows.before) * row_bytes,
-                        y_step=rows.stride * row_bytes,
-                        tap_row_step=rows.dilation * row_bytes,
-                        image_bytes=window.image_bytes,
                         columns=self.columns,
                         margin=columns.before * rows.taps * VECTOR,
                         strip_vectors=self.strip_bytes // VECTOR,
                         strip_step=columns.stride * rows.taps * VECTOR,
+                        **window.row_fields(part.start),
                     )

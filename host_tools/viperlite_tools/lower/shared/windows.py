@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.windows import Axis, window_axes
 from viperlite_tools.kinds import data_of, operand
+from viperlite_tools.table.program import Address
 
 WINDOW_OPTIONS = (
     "padding",
@@ -41,11 +44,27 @@ class SlidingWindow:
         return self.rows.taps * self.columns.taps
 
     @property
+    def row_bytes(self) -> int:
+        return self.columns.length * self.pixel_bytes
+
+    @property
     def image_bytes(self) -> int:
-        return self.rows.length * self.columns.length * self.pixel_bytes
+        return self.rows.length * self.row_bytes
+
+    def transposed(self) -> SlidingWindow:
+        """For an image of one column, whose bytes lie as those of one row do."""
+        return replace(self, rows=self.columns, columns=self.rows)
 
     def output_offset(self, batch: int, pixel: int) -> int:
         return (batch * self.pixels + pixel) * self.output_pixel_bytes
+
+    def walk(
+        self, src: Address, dst: Address, parts: Iterable[range]
+    ) -> Iterator[tuple[Address, Address, range]]:
+        """For each image and each of these parts of its output: where both start, and the part."""
+        for batch, pixels in itertools.product(range(self.batches), parts):
+            image = src + batch * self.image_bytes
+            yield image, dst + self.output_offset(batch, pixels.start), pixels
 
     def fields(self, pixels: range) -> dict[str, int]:
         """The `Sliding` record for some output pixels, apart from `src` and `dst`."""
@@ -53,28 +72,32 @@ class SlidingWindow:
         return self.corners(pixels) | {
             "x_end": (columns.outputs * columns.stride - columns.before) * pixel,
             "x_inside": max(columns.length - columns.reach + 1, 0) * pixel,
-            "y_inside": max(rows.length - rows.reach + 1, 0) * columns.length * pixel,
+            "y_inside": max(rows.length - rows.reach + 1, 0) * self.row_bytes,
         }
 
     def corners(self, pixels: range) -> dict[str, int]:
         """The same for the `Windows` record."""
         rows, columns, pixel = self.rows, self.columns, self.pixel_bytes
-        row_bytes = columns.length * pixel
         row, column = divmod(pixels.start, columns.outputs)
-        return {
+        return self.row_fields(row) | {
             "pixels": len(pixels),
             "dst_step": self.output_pixel_bytes,
             "x": (column * columns.stride - columns.before) * pixel,
-            "y": (row * rows.stride - rows.before) * row_bytes,
             "x_first": -columns.before * pixel,
             "x_step": columns.stride * pixel,
-            "y_step": rows.stride * row_bytes,
-            "row_bytes": row_bytes,
-            "image_bytes": self.image_bytes,
+            "row_bytes": self.row_bytes,
             "tap_rows": rows.taps,
-            "tap_row_step": rows.dilation * row_bytes,
             "taps": columns.taps,
             "tap_step": columns.dilation * pixel,
+        }
+
+    def row_fields(self, first: int) -> dict[str, int]:
+        """Those with which a kernel goes down the image, from that row of the output."""
+        return {
+            "y": (first * self.rows.stride - self.rows.before) * self.row_bytes,
+            "y_step": self.rows.stride * self.row_bytes,
+            "tap_row_step": self.rows.dilation * self.row_bytes,
+            "image_bytes": self.image_bytes,
         }
 
     def tap_offsets(self) -> np.ndarray:
@@ -93,6 +116,11 @@ class SlidingWindow:
         still_needed = np.minimum.accumulate(first_read[::-1])[::-1]
         written = np.arange(first_read.size) + (not gathered)
         return int((written * self.output_pixel_bytes - still_needed).max())
+
+    def lead_by_rows(self) -> int:
+        """The same, where a row is written while all of its windows are still being read."""
+        output_bytes = self.columns.outputs * self.output_pixel_bytes
+        return SlidingWindow(self.rows, Axis(1), self.row_bytes, output_bytes, self.batches).lead()
 
 
 def window_of(op: Operator) -> SlidingWindow:
@@ -120,7 +148,6 @@ def window_fits(op: Operator) -> str | None:
     shape = (window.batches, window.rows.outputs, window.columns.outputs)
     if shape != op.output.shape[:3]:
         return f"the window gives {shape}, and the output is {op.output}"
-    row_bytes = window.image_bytes // window.rows.length
-    if max(window.rows.reach, window.rows.stride) * row_bytes >= 2**30:
+    if max(window.rows.reach, window.rows.stride) * window.row_bytes >= 2**30:
         return "the window reaches more than 1 GiB into the padding"
     return None

@@ -126,25 +126,21 @@ def lower_quantized(op: Operator, program: Program) -> None:
             "offsets": program.constant(window.tap_offsets()),
         }
         cost = len(tile) * output_cost + 2 * costs.tap
-        for batch in range(window.batches):
-            for pixels in program.tuned_slices(window.pixels, cost):
-                program.tuned_step(
-                    code,
-                    len(pixels) * cost,
-                    src=program.address(x)
-                    + batch * window.image_bytes
-                    + tile.start // multiplier * filters.width,
-                    dst=program.address(y)
-                    + window.output_offset(batch, pixels.start)
-                    + tile.start * filters.width,
-                    sources=sources,
-                    sums=sums,
-                    filters=len(tile),
-                    multiplier=multiplier,
-                    **constants,
-                    **window.fields(pixels),
-                    **filters.scaling.fields(),
-                )
+        cuts = program.tuned_slices(window.pixels, cost)
+        for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+            program.tuned_step(
+                code,
+                len(pixels) * cost,
+                src=src + tile.start // multiplier * filters.width,
+                dst=dst + tile.start * filters.width,
+                sources=sources,
+                sums=sums,
+                filters=len(tile),
+                multiplier=multiplier,
+                **constants,
+                **window.fields(pixels),
+                **filters.scaling.fields(),
+            )
 
 
 @lowering(

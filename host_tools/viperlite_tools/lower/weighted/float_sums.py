@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from types import ModuleType
 
 from viperlite.kernels.float32.ordered import LANES_BYTES
@@ -52,7 +51,7 @@ def weigh(
 ) -> None:
     """Write the filters' sums to `dst`."""
     if window.columns == Axis(1) and not strides.row_gap:  # the kernels are quicker along a row
-        window = replace(window, rows=window.columns, columns=window.rows)
+        window = window.transposed()
     _summation(program, filters).weigh(
         program, filters, Placement(window, src, dst, strides), scratch
     )

@@ -150,27 +150,25 @@ def _convolve(
         together = bands.pixels
         if together * cost > costs.longest_step:
             together = bands.run if bands.joined else bands.together
-        for batch in range(window.batches):
-            for pixels in program.tuned_slices(window.pixels, cost, together):
-                program.tuned_step(
-                    code,
-                    len(pixels) * cost,
-                    src=program.address(x) + batch * window.image_bytes,
-                    dst=program.address(y)
-                    + window.output_offset(batch, pixels.start)
-                    + tile.start * planes,
-                    weights=weights,
-                    widened=widened,
-                    sums=widened + bands.filter_bytes,
-                    patches=patches,
-                    saturated=saturated,
-                    rectified=saturated and filters.rectified,
-                    filters=len(tile),
-                    padding=(filters.input_zero_point & 0xFF) * 0x01010101,
-                    weight_zero=filters.zero_weights(tuning),
-                    **bands.fields(pixels),
-                    **filters.scaling.fields(),
-                )
+        cuts = program.tuned_slices(window.pixels, cost, together)
+        for src, dst, pixels in window.walk(program.address(x), program.address(y), cuts):
+            program.tuned_step(
+                code,
+                len(pixels) * cost,
+                src=src,
+                dst=dst + tile.start * planes,
+                weights=weights,
+                widened=widened,
+                sums=widened + bands.filter_bytes,
+                patches=patches,
+                saturated=saturated,
+                rectified=saturated and filters.rectified,
+                filters=len(tile),
+                padding=(filters.input_zero_point & 0xFF) * 0x01010101,
+                weight_zero=filters.zero_weights(tuning),
+                **bands.fields(pixels),
+                **filters.scaling.fields(),
+            )
 
 
 def _can_fuse(tuning: Tuning, filters: IntegerFilters) -> bool:

@@ -38,8 +38,7 @@ class Lines:
         if rows == Axis(rows.length) and columns == Axis(columns.length):
             window = replace(window, rows=Axis(1), columns=Axis(window.pixels))
         elif columns.taps == columns.reach == columns.length and not columns.is_padded:
-            row_bytes = columns.length * window.pixel_bytes
-            window = replace(window, rows=Axis(1), columns=rows, pixel_bytes=row_bytes)
+            window = replace(window, rows=Axis(1), columns=rows, pixel_bytes=window.row_bytes)
         return cls(window, width, unit)
 
     @property

@@ -39,7 +39,7 @@ class Slide:
         """None if the kernel cannot take the layer, or would cost too much memory."""
         # A sequence that runs down the rows lies as one row does. Its bands would each need code.
         if window.columns == Axis(1) and program.scratch_limit is None:
-            window = replace(window, rows=window.columns, columns=window.rows)
+            window = window.transposed()
         slide, columns = cls(filters, window), window.columns
         carried = columns.taps - columns.stride
         is_possible = (
@@ -53,7 +53,7 @@ class Slide:
             and slide.products(1) <= MOST_PRODUCTS
             and window.pixel_bytes * slide.filter_bytes <= BLOCK_BYTES
             and slide.row_cost(program) <= program.costs.longest_step
-            and slide.row_bytes <= program.scratch_allowance(ROW_BYTES)
+            and window.row_bytes <= program.scratch_allowance(ROW_BYTES)
         )
         if not is_possible:
             return None
@@ -61,10 +61,6 @@ class Slide:
             return slide if window.rows.taps == columns.taps == 3 and carried else None
         is_short = slide.inner > 0 and slide.products(slide.inner) <= MOST_PRODUCTS_OF_A_ROW
         return replace(slide, is_unrolled=is_short and _is_hot(program))
-
-    @property
-    def row_bytes(self) -> int:
-        return self.window.columns.length * self.window.pixel_bytes
 
     @property
     def filter_bytes(self) -> int:
@@ -97,24 +93,13 @@ class Slide:
     def cost(self, program: Program) -> float:
         return self.window.batches * self.window.rows.outputs * self.row_cost(program)
 
-    def lead(self) -> int:
-        """A row is written while all of its windows are still being read."""
-        columns, window = self.window.columns, self.window
-        output_bytes = columns.outputs * window.pixel_bytes
-        return SlidingWindow(
-            window.rows, Axis(1), self.row_bytes, output_bytes, window.batches
-        ).lead()
-
     def packed(self, tuning: Tuning) -> np.ndarray:
         """What the kernel's `filters` point at."""
         if tuning.slides_by_hand and tuning.paired:
             filters = self.filters
             return pair_nine_taps(filters.weights, filters.channels(), filters.scaling.zero_point)
-        scaling, height, width = (
-            self.filters.scaling,
-            self.window.rows.taps,
-            self.window.columns.taps,
-        )
+        scaling = self.filters.scaling
+        height, width = self.window.rows.taps, self.window.columns.taps
         addends = [addend_of(scaling.zero_point, -shift) for shift in scaling.shifts.tolist()]
         header = words(4 * self.filters.bias, scaling.multipliers, addends).view("<i2")
         halfwords = np.zeros((len(header), self.filter_bytes // 2 - header.shape[1]), "<i2")
@@ -139,9 +124,9 @@ class Slide:
             channels=channels * self.is_unrolled,
             inner=self.inner * self.is_unrolled,
         )
-        program.overwrite(y, x, self.lead())
+        program.overwrite(y, x, window.lead_by_rows())
         filters, cost = program.constant(self.packed(program.tuning)), self.row_cost(program)
-        blank_bytes = aligned(self.row_bytes) if rows.is_padded else 0
+        blank_bytes = aligned(window.row_bytes) if rows.is_padded else 0
         blank = program.scratch(blank_bytes) if blank_bytes else filters
         for batch in range(window.batches):
             for part in program.tuned_slices(rows.outputs, cost):
@@ -159,10 +144,7 @@ class Slide:
                     rows=len(part),
                     inner=self.inner,
                     dst_row_bytes=columns.outputs * channels,
-                    y=(part.start * rows.stride - rows.before) * self.row_bytes,
-                    y_step=rows.stride * self.row_bytes,
-                    tap_row_step=rows.dilation * self.row_bytes,
-                    image_bytes=window.image_bytes,
+                    **window.row_fields(part.start),
                 )
 
 

@@ -153,7 +153,7 @@ def lower_float32(op: Operator, program: Program) -> None:
     program.count_macs(x.size * mirror.taps * count)
     # A last tap of zeros serves the places that a stride longer than the window leaves out.
     weights = np.pad(weights_of(op).values.transpose(1, 2, 3, 0), ((0, 1), (0, 1), (0, 0), (0, 0)))
-    pixel_bytes, row_bytes = mirror.pixel_bytes, mirror.columns.length * mirror.pixel_bytes
+    pixel_bytes, row_bytes = mirror.pixel_bytes, mirror.row_bytes
     scratch, step = new_scratch(program, count), mirror.columns.stride * pixel_bytes
     places = itertools.product(_places(mirror.rows), _places(mirror.columns))
     for (top, rows, row_taps), (left, columns, column_taps) in places:

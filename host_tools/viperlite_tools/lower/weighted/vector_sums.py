@@ -173,24 +173,20 @@ def _lower(
     for tile in tiles:
         weights = program.constant(packed.groups[tile.start : tile.stop])
         cost = gathering + len(tile) * (packed.pixel_cost + packed.start_cost / band)
-        for batch in range(window.batches):
-            image = src + batch * window.image_bytes
-            for pixels in program.tuned_slices(window.pixels, cost):
-                program.tuned_step(
-                    code,
-                    len(pixels) * cost,
-                    src=image,
-                    dst=dst
-                    + window.output_offset(batch, pixels.start)
-                    + tile.start * packed.lanes,
-                    patches=scratch or image + pixels.start * patch_bytes,
-                    band=band,
-                    weights=weights,
-                    padding=np.full(VECTOR, filters.input_zero_point, np.int8),
-                    tap_bytes=tap_bytes,
-                    groups=len(tile),
-                    group_bytes=group_bytes,
-                    low=filters.scaling.low,
-                    high=filters.scaling.high,
-                    **window.fields(pixels) | {"taps": taps},
-                )
+        for image, out, pixels in window.walk(src, dst, program.tuned_slices(window.pixels, cost)):
+            program.tuned_step(
+                code,
+                len(pixels) * cost,
+                src=image,
+                dst=out + tile.start * packed.lanes,
+                patches=scratch or image + pixels.start * patch_bytes,
+                band=band,
+                weights=weights,
+                padding=np.full(VECTOR, filters.input_zero_point, np.int8),
+                tap_bytes=tap_bytes,
+                groups=len(tile),
+                group_bytes=group_bytes,
+                low=filters.scaling.low,
+                high=filters.scaling.high,
+                **window.fields(pixels) | {"taps": taps},
+            )
