@@ -8,7 +8,6 @@ import numpy as np
 
 from viperlite.kernels.float32 import unary
 from viperlite_tools.graph import Operator
-from viperlite_tools.graph.fixed_point import dequantize, round_half_away
 from viperlite_tools.kinds import data_of
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.registry import lowering
@@ -21,7 +20,7 @@ from viperlite_tools.lower.shared.float_functions import (
     apply,
     apply_to_data,
 )
-from viperlite_tools.lower.shared.lookup import look_up
+from viperlite_tools.lower.shared.lookup import look_up_real
 from viperlite_tools.lower.shared.views import positions, view
 from viperlite_tools.table.program import Program
 
@@ -36,19 +35,12 @@ NORMAL = Curve(np.vectorize(lambda x: math.erfc(-x / math.sqrt(2)) / 2), 1 / 4)
     "GELU", "int8 -> int8", rules=(rules.same_shape, rules.quantized), options=("approximate",)
 )
 def lower_int8(op: Operator, program: Program) -> None:
-    x, y = data_of(op), op.output
-
-    @np.errstate(all="ignore")
-    def gelu(values: np.ndarray) -> np.ndarray:
-        real = dequantize(values, x).astype(np.float64)
+    def gelu(x: np.ndarray) -> np.ndarray:
         if op.options["approximate"]:
-            share = 1 / (1 + np.exp(-LINEAR * real - CUBIC * real**3))
-        else:
-            share = NORMAL.exact(real)
-        steps = (real * share).astype(np.float32) * (1 / np.float32(y.scale))
-        return round_half_away(np.nan_to_num(steps)) + y.zero_point
+            return x * (1 / (1 + np.exp(-LINEAR * x - CUBIC * x**3)))
+        return x * NORMAL.exact(x)
 
-    look_up(program, x, y, gelu)
+    look_up_real(op, program, gelu)
 
 
 @lowering("GELU", "float32 -> float32", rules=(rules.same_shape,), options=("approximate",))

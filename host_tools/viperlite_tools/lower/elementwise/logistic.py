@@ -8,15 +8,11 @@ from functools import partial
 import numpy as np
 
 from viperlite_tools.graph import Operator
-from viperlite_tools.graph.fixed_point import (
-    dequantize,
-    round_half_away,
-)
 from viperlite_tools.kinds import data_of, stored
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.registry import lowering
 from viperlite_tools.lower.shared.float_functions import LOGISTIC, TANH, apply_to_data
-from viperlite_tools.lower.shared.lookup import look_up
+from viperlite_tools.lower.shared.lookup import look_up, look_up_real
 from viperlite_tools.lower.shared.scales import symmetric_int16
 from viperlite_tools.lower.shared.sigmoid import SIGMOID_TABLE
 from viperlite_tools.table.kernel import kernel
@@ -56,18 +52,11 @@ def lower_int8(op: Operator, program: Program) -> None:
 
 @lowering("LOGISTIC TANH", "uint8 -> uint8", rules=(rules.same_shape, rules.quantized))
 def lower_uint8(op: Operator, program: Program) -> None:
-    x, y = data_of(op), op.output
-
-    @np.errstate(all="ignore")
-    def table(values: np.ndarray) -> np.ndarray:
-        """In single precision, with a correctly rounded exp and tanh."""
-        real = dequantize(values, x).astype(np.float64)
-        curve = (
-            np.float32(np.tanh(real)) if op.kind == "TANH" else 1 / (1 + np.float32(np.exp(-real)))
-        )
-        return round_half_away(np.nan_to_num(curve * (1 / np.float32(y.scale)))) + y.zero_point
-
-    look_up(program, x, y, table)
+    """In single precision, with a correctly rounded exp and tanh."""
+    if op.kind == "TANH":
+        look_up_real(op, program, np.tanh)
+    else:
+        look_up_real(op, program, lambda x: 1 / (1 + np.exp(-x).astype(np.float32)))
 
 
 @lowering("LOGISTIC TANH", "int16 -> int16", rules=(*RULES, symmetric_int16))

@@ -8,6 +8,8 @@ import numpy as np
 
 from viperlite.kernels import chain
 from viperlite_tools.graph import Operator, Tensor
+from viperlite_tools.graph.fixed_point import dequantize, round_half_away
+from viperlite_tools.kinds import data_of
 from viperlite_tools.lower.registry import Lowering
 from viperlite_tools.lower.shared.chaining import add_link, suits_a_chain
 from viperlite_tools.lower.shared.vectors import repays, start_on_vectors
@@ -49,6 +51,20 @@ def look_up(
             table=entries,
             count=len(part),
         )
+
+
+def look_up_real(
+    op: Operator, program: Program, function: Callable[[np.ndarray], np.ndarray]
+) -> None:
+    """The function is given real values, as float64. LiteRT scales its results in float32."""
+    x, y = data_of(op), op.output
+
+    @np.errstate(all="ignore")
+    def stored(values: np.ndarray) -> np.ndarray:
+        real = function(dequantize(values, x).astype(np.float64)).astype(np.float32)
+        return round_half_away(np.nan_to_num(real * (1 / np.float32(y.scale)))) + y.zero_point
+
+    look_up(program, x, y, stored)
 
 
 def _by_table(op: Operator, program: Program) -> None:

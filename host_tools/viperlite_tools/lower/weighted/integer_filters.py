@@ -16,6 +16,7 @@ from viperlite.kernels.requantization import (
     LOWEST,
     NARROW_BITS,
     ROUNDED_ONCE,
+    addend_of,
     channel_bytes,
 )
 from viperlite_tools.codegen import packing
@@ -53,6 +54,11 @@ class Requantization:
     def outputs(self, sums: np.ndarray) -> np.ndarray:
         scaled = [rescale(*each) for each in zip(sums, self.multipliers, self.shifts, strict=True)]
         return np.clip(np.array(scaled) + self.zero_point, self.low, self.high)
+
+    @property
+    def addends(self) -> list[int]:
+        """What `requantize_folded` adds to each channel before its shift."""
+        return [addend_of(self.zero_point, -shift) for shift in self.shifts.tolist()]
 
     def fields(self) -> dict[str, int]:
         return {"zero_point": self.zero_point, "low": self.low, "high": self.high}
@@ -106,11 +112,14 @@ class IntegerFilters:
         return cls(weights, bias, scaling, input_zero_point, wide)
 
     @property
+    def is_foldable(self) -> bool:
+        """Whether TFLM's two roundings can be made as one."""
+        return bool(not self.wide and self.scaling.shifts.min() >= -LARGEST_FOLDED_SHIFT)
+
+    @property
     def saturated(self) -> bool:
         """Whether its outputs take the whole range, and `requantize_folded` can make them."""
-        scaling = self.scaling
-        is_foldable = not self.wide and scaling.shifts.min() >= -LARGEST_FOLDED_SHIFT
-        return bool(is_foldable and (scaling.low, scaling.high) == (LOWEST, 127))
+        return self.is_foldable and (self.scaling.low, self.scaling.high) == (LOWEST, 127)
 
     @property
     def rectified(self) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from viperlite.kernels.elements import INT8
 from viperlite.kernels.over_time import HEADER_WORDS
 from viperlite.kernels.products import EMPTY_SUM
-from viperlite.kernels.requantization import addend_of
 from viperlite_tools.codegen import packing
 from viperlite_tools.codegen.tuning import Tuning
 from viperlite_tools.graph import Operator
@@ -99,14 +98,12 @@ class OverTime:
     def packed(self, tuning: Tuning) -> np.ndarray:
         """[channel][phase][word]"""
         scaling, phases = self.filters.scaling, []
-        addends = [addend_of(scaling.zero_point, -shift) for shift in scaling.shifts.tolist()]
         for phase in range(self.phases):
             margins = (0, 0), (phase, 2 * self.pairs - self.time.taps - phase)
             pairs, excess = packing.pack_pairs(tuning, np.pad(self.filters.weights, margins))
             biases = 4 * (self.filters.bias - excess) + EMPTY_SUM
-            phases.append(
-                words(biases, scaling.multipliers, addends, 1 - scaling.shifts, *pairs.T)
-            )
+            header = biases, scaling.multipliers, scaling.addends, 1 - scaling.shifts
+            phases.append(words(*header, *pairs.T))
         return np.stack(phases, 1)
 
     def lower(self, op: Operator, program: Program) -> None:

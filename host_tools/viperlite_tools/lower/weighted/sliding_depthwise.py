@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from viperlite.kernels.elements import INT8
-from viperlite.kernels.requantization import addend_of
 from viperlite.kernels.sliding_depthwise import filter_bytes, place_of, shift_place
 from viperlite_tools.codegen.packing import pair_nine_taps
 from viperlite_tools.codegen.tuning import Tuning, aligned
@@ -100,8 +99,7 @@ class Slide:
             return pair_nine_taps(filters.weights, filters.channels(), filters.scaling.zero_point)
         scaling = self.filters.scaling
         height, width = self.window.rows.taps, self.window.columns.taps
-        addends = [addend_of(scaling.zero_point, -shift) for shift in scaling.shifts.tolist()]
-        header = words(4 * self.filters.bias, scaling.multipliers, addends).view("<i2")
+        header = words(4 * self.filters.bias, scaling.multipliers, scaling.addends).view("<i2")
         halfwords = np.zeros((len(header), self.filter_bytes // 2 - header.shape[1]), "<i2")
         places = [place_of(row, tap, height, width) for row, tap in np.ndindex(height, width)]
         halfwords[:, places] = 4 * self.filters.weights

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from viperlite.kernels.elements import INT8
-from viperlite.kernels.requantization import LARGEST_FOLDED_SHIFT, addend_of
 from viperlite.kernels.vector.intrinsics import VECTOR
 from viperlite_tools.codegen.tuning import aligned
 from viperlite_tools.codegen.vector_unit import HIGHEST, LOWEST, Folding, Staircases, VectorUnit
@@ -46,9 +45,7 @@ def staircases(filters: IntegerFilters) -> Staircases:
 
 
 def _unit_for(program: Program, filters: IntegerFilters) -> VectorUnit | None:
-    is_plain = filters.kind == INT8 and not filters.wide
-    is_plain = is_plain and filters.scaling.shifts.min() >= -LARGEST_FOLDED_SHIFT
-    return program.tuning.vector_unit if is_plain else None
+    return program.tuning.vector_unit if filters.kind == INT8 and filters.is_foldable else None
 
 
 def depthwise(
@@ -105,8 +102,7 @@ def convolve(
 
 def _as_they_are(unit: VectorUnit, filters: IntegerFilters) -> _Packed:
     scaling, depth = filters.scaling, filters.weights.shape[1]
-    addends = [addend_of(scaling.zero_point, -shift) for shift in scaling.shifts.tolist()]
-    headers = words(4 * filters.bias, scaling.multipliers, addends, 1 - scaling.shifts)
+    headers = words(4 * filters.bias, scaling.multipliers, scaling.addends, 1 - scaling.shifts)
     is_clamped = (scaling.low, scaling.high) != (LOWEST, HIGHEST)
     return _Packed(
         unit.pack_filters(filters.weights, headers),
