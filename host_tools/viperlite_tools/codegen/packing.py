@@ -7,7 +7,7 @@ nothing of the order or the form of their bytes.
 import numpy as np
 
 from viperlite.kernels.overlaid import ODD_OFFSET
-from viperlite_tools.codegen.tuning import Tuning
+from viperlite_tools.codegen.tuning import Tuning, aligned
 
 GROUP = 4  # the inner loops take a filter's weights this many at a time
 PAIRED_OFFSET = 128  # paired weights are stored unsigned
@@ -29,8 +29,7 @@ def pack_filters(
     its bytes. The loops add `input_offsets` to the inputs as they widen them, which makes each sum
     too large by an excess that is known now. The caller takes it out of the bias.
     """
-    count, depth = weights.shape
-    groups = np.pad(weights, ((0, 0), (0, -depth % GROUP))).reshape(count, -1, GROUP)
+    groups = _in_groups(weights)
     if planes == 2:  # the order to which int16 inputs are widened
         groups = groups[..., [0, 2, 1, 3]]
 
@@ -45,11 +44,13 @@ def pack_filters(
 
 def pack_overlaid(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same for `multiply_overlaid`."""
-    groups = np.pad(weights, ((0, 0), (0, -weights.shape[1] % GROUP))).reshape(
-        len(weights), -1, GROUP
-    )
     excess = ODD_OFFSET * weights[:, 1::2].sum(1)
-    return (groups + np.array([128, 0, 128, 0])).astype(np.uint8), excess
+    return (_in_groups(weights) + np.array([128, 0, 128, 0])).astype(np.uint8), excess
+
+
+def _in_groups(weights: np.ndarray) -> np.ndarray:
+    count, depth = weights.shape
+    return np.pad(weights, ((0, 0), (0, -depth % GROUP))).reshape(count, -1, GROUP)
 
 
 def is_stored_widened(tuning: Tuning, stored: np.ndarray) -> bool:
@@ -84,7 +85,7 @@ def interleave(stored: np.ndarray, channels: np.ndarray, lanes: int) -> np.ndarr
     The last filter is repeated to fill its row.
     """
     count = len(stored)
-    chosen = np.minimum(np.arange(count + -count % lanes), count - 1).reshape(-1, lanes)
+    chosen = np.minimum(np.arange(aligned(count, lanes)), count - 1).reshape(-1, lanes)
     both = stored[chosen].swapaxes(1, 2), channels[chosen].view(np.uint8)
     return np.hstack([part.reshape(len(chosen), -1) for part in both])
 

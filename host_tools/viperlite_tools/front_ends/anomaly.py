@@ -1,9 +1,8 @@
 """Gives a plain model its `m.anomaly`."""
 
-import numpy as np
-
 from viperlite_tools.graph import Extension, Routine, Tensor
 from viperlite_tools.lower.shared.float_words import bits
+from viperlite_tools.lower.shared.views import sign_of, width_of
 from viperlite_tools.model import Model
 from viperlite_tools.model.anomaly import reconstruction
 from viperlite_tools.model.normalisation import normalisation
@@ -25,12 +24,11 @@ def anomaly_extensions(model: Model, stored: dict[Tensor, Tensor]) -> list[Exten
 
 
 def _routine(model: Model, tensor: Tensor, compares: bool) -> Routine:
-    dtype = np.dtype(tensor.dtype)
     fields = {"count": tensor.size, "compares": compares}
-    if dtype.kind != "f":
-        fields |= {"sign": -np.iinfo(dtype).min, "zero_point": tensor.zero_point}
+    if tensor.dtype != "float32":
+        fields |= {"sign": sign_of(tensor), "zero_point": tensor.zero_point}
         fields |= {"scale": bits(tensor.scale)}
     if scaling := normalisation(model, model.inputs[0]):
         fields |= {"channels": len(scaling.mean), "run": scaling.run}
-    parameters = {"item_bytes": dtype.itemsize, "normalises": bool(scaling)}
+    parameters = {"item_bytes": width_of(tensor), "normalises": bool(scaling)}
     return Routine("reconstruction", parameters, fields)

@@ -6,13 +6,14 @@ import numpy as np
 
 from viperlite_tools.graph import Routine, Tensor
 from viperlite_tools.lower.shared.float_words import LARGEST, bits
+from viperlite_tools.lower.shared.views import width_of
 from viperlite_tools.model import Model
 from viperlite_tools.model.normalisation import normalisation
 from viperlite_tools.model.values import Limits
 
 
 def fits_a_float(stored: Tensor) -> bool:
-    return stored.dtype == "float32" or np.dtype(stored.dtype).itemsize <= 2
+    return stored.dtype == "float32" or width_of(stored) <= 2
 
 
 def converter(model: Model, tensor: Tensor, stored: Tensor) -> Routine:
@@ -29,7 +30,7 @@ def converter(model: Model, tensor: Tensor, stored: Tensor) -> Routine:
         fields |= {"low": held.min, "high": held.max}
     if scaling := normalisation(model, tensor):
         fields |= {"channels": len(scaling.mean), "run": scaling.run}
-    parameters = {"item_bytes": np.dtype(stored.dtype).itemsize, "normalises": bool(scaling)}
+    parameters = {"item_bytes": width_of(stored), "normalises": bool(scaling)}
     parameters["keeps"] = bool(model.options.autoencoder)
     return Routine("take_floats", parameters, fields)
 

@@ -39,6 +39,10 @@ def one_scale(scale: float, zero_point: int = 0) -> Quantization:
     return Quantization((float(np.float32(scale)),), (zero_point,))
 
 
+def symmetric_scales(scales: np.ndarray, axis: int) -> Quantization:
+    return Quantization(tuple(scales.astype(np.float32).tolist()), (0,) * len(scales), axis)
+
+
 def conversion(source: Tensor, result: Tensor) -> Operator:
     """The operator that gives the same real values in another type, or at another scale."""
     return Operator("DEQUANTIZE" if result.dtype == "float32" else "QUANTIZE", [source], [result])
@@ -56,9 +60,7 @@ def symmetric(tensor: Tensor, dtype: str, scales: np.ndarray, axis: int = 0) -> 
     highest = min(np.iinfo(dtype).max, _LARGEST_INT64)
     lowest = -128 if dtype == "int8" else -highest  # the weights of a QDQ file may use -128
     data = steps.clip(lowest, highest).astype(dtype, order="C")
-    stored_scales = tuple(scales.astype(np.float32).tolist())
-    quantization = Quantization(stored_scales, (0,) * len(scales), axis)
-    return replace(tensor, dtype=dtype, quantization=quantization, data=data)
+    return replace(tensor, dtype=dtype, quantization=symmetric_scales(scales, axis), data=data)
 
 
 def quantize_weights(op: Operator, scales: np.ndarray) -> Tensor:

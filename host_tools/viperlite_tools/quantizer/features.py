@@ -1,5 +1,6 @@
 """Follows a tensor's features to the weights that read them, which can undo a change of units."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,12 +44,10 @@ class FeatureReaders:
                     along(each[features], axis, len(weights.shape)) for each in (scales, offsets)
                 )
                 output_axis, _ = kind_of(op).weight_axes
-                sums = bias.values.ravel() + by_channel(weights.values * offset, output_axis).sum(
-                    1
-                )
+                shifts = by_channel(weights.values * offset, output_axis).sum(1)
                 new = constant(weights.name, weights.values * scale)
                 op.inputs[position] = changed.setdefault(weights, new)
-                op.inputs[bias_position] = constant(bias.name, sums)
+                op.inputs[bias_position] = constant(bias.name, bias.values.ravel() + shifts)
 
 
 def _matrices(op: Operator) -> list[tuple[int, int, int]]:
@@ -64,7 +63,7 @@ def follow(graph: Graph, tensor: Tensor, shape: tuple[int, ...]) -> FeatureReade
 
     None where a feature meets anything but weights, or shares its weights with another.
     """
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     marks = {tensor: np.broadcast_to(FIRST + np.arange(count).reshape(shape), tensor.shape)}
     readers = FeatureReaders(count)
     for op in graph.operators:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from viperlite_tools.codegen.ir import Expression, Register, op
 from viperlite_tools.codegen.selection import Backend
+from viperlite_tools.codegen.tuning import aligned
 
 LIMITS = {
     "minimum": lambda a, b: ("min", a, b),
@@ -46,7 +46,7 @@ FLOAT_INSTRUCTIONS = {
 
 def frame_bytes(words: int) -> int:
     """The ABIs of RISC-V and Xtensa keep the stack pointer at a multiple of 16 bytes."""
-    return 16 * math.ceil(4 * words / 16)
+    return aligned(4 * words, 16)
 
 
 def end_of_blocks(

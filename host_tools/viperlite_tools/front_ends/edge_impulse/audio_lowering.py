@@ -17,6 +17,7 @@ from viperlite_tools.front_ends.edge_impulse.frame_steps import FrameSteps, leve
 from viperlite_tools.front_ends.edge_impulse.waves import Wave
 from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.lower.registry import lowering
+from viperlite_tools.lower.shared.views import width_of
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Program, parts, slices
 
@@ -133,7 +134,7 @@ def _feature_fields(
 ) -> dict[str, Address | int]:
     fraction, exponent = math.frexp(2 / 2**POINT / features.scale)
     return {
-        "dst": program.address(features) + first * np.dtype(features.dtype).itemsize,
+        "dst": program.address(features) + first * width_of(features),
         "multiplier": round(fraction * 2**30),
         "shift": -exponent,
         "zero_point": features.zero_point,

@@ -6,6 +6,7 @@ from viperlite_tools.front_ends.history import history
 from viperlite_tools.front_ends.mfcc.settings import BANDS, RATE, Mfcc
 from viperlite_tools.front_ends.signal_operator import signal_operator
 from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.model.layout import lengths_of
 from viperlite_tools.model.values import core_input, is_quantized, real_range
 
 CLIP_MS = 1000
@@ -32,8 +33,7 @@ def mfcc(network: Graph, name: str, times: tuple[int, int] | None) -> Graph:
         )
     frames = 1 + (CLIP_MS - window_ms) // stride_ms
     count = features.size // frames
-    sides = [length for length in features.shape if length > 1]
-    if count > BANDS or sides not in ([frames * count], [frames, count]):
+    if count > BANDS or lengths_of(features) not in ([frames * count], [frames, count]):
         raise ModelError(
             f"{network.name} takes {features}, but a window of {window_ms} ms every {stride_ms} "
             f"ms gives {frames} frames, each of up to {BANDS} coefficients. {_give_times(name)}"

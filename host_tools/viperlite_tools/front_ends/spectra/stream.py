@@ -11,13 +11,14 @@ import numpy as np
 
 from viperlite_tools.front_ends import with_stride
 from viperlite_tools.front_ends.spectra.history import Queue, frame_history, strides_of
-from viperlite_tools.graph import ACTIVATION, Extension, Operator, Quantization, Tensor, renumbered
+from viperlite_tools.graph import ACTIVATION, Extension, Operator, Tensor, renumbered
 from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO, spectra_of
 from viperlite_tools.graph.wiring import Wiring
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.state import is_stream
+from viperlite_tools.passes.int8 import one_scale
 from viperlite_tools.passes.spectra.linear import as_products, computed, moved
 from viperlite_tools.passes.tensors import constant
 
@@ -50,8 +51,8 @@ def streamed(model: Model) -> Model:
     hops = -(-window.size // hop)
 
     queues, samples, kept = _schedule(spectra.samples, inner, spacing, window.size, stride)
-    scale = np.float32(1 / _FULL_SCALE / (options.std or (1,))[0]).item()
-    pcm = Tensor("samples", (hop,), "int16", Quantization((scale,), (0,)))
+    scale = 1 / _FULL_SCALE / (options.std or (1,))[0]
+    pcm = Tensor("samples", (hop,), "int16", one_scale(scale))
     bands = Tensor(first.output.name, (len(samples), len(spectra.filters)), "float32")
     new = replace(spectra, samples=samples, places=numbered(bands.shape), layers=(), kept=kept)
     layers = [replace(first, inputs=[pcm], outputs=[bands], options={"spectra": new})]

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from viperlite_tools.errors import ModelError
 from viperlite_tools.front_ends.tflm_signal.layers import with_front_end
 from viperlite_tools.front_ends.tflm_signal.tables import CHANNELS, FRAME, RATE
-from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Quantization, Tensor
+from viperlite_tools.graph import Extension, FrontEnd, Graph, Operator, Tensor
+from viperlite_tools.model.layout import lengths_of
+from viperlite_tools.passes.int8 import one_scale
 
 FRAMES = 49
 HOP = 320  # samples, or 20 ms
@@ -22,7 +22,7 @@ def is_micro_speech(network: Graph) -> bool:
     (x,) = network.inputs
     # The scale tells these features from others of the same shape, such as Edge Impulse's.
     return is_preprocessor(network) or (
-        [length for length in x.shape if length > 1] in ([FRAMES * CHANNELS], [FRAMES, CHANNELS])
+        lengths_of(x) in ([FRAMES * CHANNELS], [FRAMES, CHANNELS])
         and (x.dtype, x.zero_point) == ("int8", -128)
         and abs(x.scale / INPUT_SCALE - 1) < 0.15
     )
@@ -47,8 +47,7 @@ def micro_speech(network: Graph) -> Graph:
 
 def _taking_int8(network: Graph) -> Graph:
     """A float network, as it is before it is quantised, behind the features' own type."""
-    steps = Quantization((float(np.float32(INPUT_SCALE)),), (-128,))
-    features = Tensor("features", network.inputs[0].shape, "int8", steps)
+    features = Tensor("features", network.inputs[0].shape, "int8", one_scale(INPUT_SCALE, -128))
     operators = [Operator("DEQUANTIZE", [features], network.inputs), *network.operators]
     return replace(network, inputs=[features], operators=operators, flatbuffer=None)
 

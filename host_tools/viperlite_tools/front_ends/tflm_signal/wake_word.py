@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from viperlite_tools.errors import ModelError
 from viperlite_tools.front_ends.signal_operator import signal_operator
 from viperlite_tools.front_ends.tflm_signal.layers import with_front_end
 from viperlite_tools.front_ends.tflm_signal.tables import CHANNELS, RATE
-from viperlite_tools.graph import Graph, Quantization, Tensor
+from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.passes.int8 import one_scale
 
 REST_FRAMES = 100  # under the cutoff, before the next utterance can be detected
 EMBEDDING = 96  # the values that openWakeWord's networks take for each step of time
@@ -38,9 +37,7 @@ def wake_word(network: Graph, phrase: str, step_ms: int, window: int, cutoff: fl
     frames = network.inputs[0].shape[1]
     level = int(cutoff * CERTAIN)  # ESPHome rounds it down before it multiplies by the window
     options = {"window": window, "cutoff": level, "frames": frames, "rest": REST_FRAMES}
-    score = Tensor(
-        "detection", (1,), "uint8", Quantization((float(np.float32(1 / CERTAIN)),), (0,))
-    )
+    score = Tensor("detection", (1,), "uint8", one_scale(1 / CERTAIN))
     detector = signal_operator("WakeWordDetector", network.outputs, [score], **options)
     graph = with_front_end(
         network, step_ms * RATE // 1000, frames, wake_word=True, detector=detector

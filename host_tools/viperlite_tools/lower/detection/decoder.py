@@ -6,8 +6,6 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from viperlite.kernels.detection import candidates, cells, scan, suppress
 from viperlite.kernels.detection.threshold import pack_threshold
 from viperlite_tools.graph import Operator, Tensor
@@ -15,6 +13,7 @@ from viperlite_tools.graph.detection import Columns, Decoding, Part, Rivals, Sco
 from viperlite_tools.lower import rules
 from viperlite_tools.lower.registry import lowering
 from viperlite_tools.lower.shared.float_words import FLOAT_BYTES, bits
+from viperlite_tools.lower.shared.views import sign_of, width_of
 from viperlite_tools.table.kernel import Kernel, kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Address, Field, Program, parts
 
@@ -207,18 +206,17 @@ class Decoder:
         return self._stored.get(table.tensor, table.tensor)
 
     def _width(self, table: Columns) -> int:
-        return np.dtype(self._tensor(table).dtype).itemsize
+        return width_of(self._tensor(table))
 
     def _reading(self, table: Columns) -> tuple[int, int, float]:
         """The bit to flip, the zero point after that, and the scale."""
         tensor = self._tensor(table)
-        flip = 0 if tensor.dtype == "float32" else -int(np.iinfo(tensor.dtype).min)
+        flip = 0 if tensor.dtype == "float32" else sign_of(tensor)
         return flip, tensor.zero_point + flip, tensor.scale
 
     def _address(self, table: Columns, row: int) -> Address:
-        return self._program.address(self._tensor(table)) + table.places[row, 0] * self._width(
-            table
-        )
+        offset = table.places[row, 0] * self._width(table)
+        return self._program.address(self._tensor(table)) + offset
 
     def _distance(self, table: Columns, rows: int, columns: int) -> int:
         """In bytes, to the value that many rows and columns on."""

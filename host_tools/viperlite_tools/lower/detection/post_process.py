@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from viperlite_tools.graph import Operator
@@ -59,7 +61,7 @@ def a_row_for_each_anchor(op: Operator) -> str | None:
 
 def room_for_the_list(op: Operator) -> str | None:
     """Its outputs hold `max_detections` boxes."""
-    needed = [int(np.prod(shape)) for shape in output_shapes(op) or ()]
+    needed = [math.prod(shape) for shape in output_shapes(op) or ()]
     is_sound = [y.size for y in op.outputs] == needed
     return None if is_sound else f"they are {', '.join(map(str, op.outputs))}"
 

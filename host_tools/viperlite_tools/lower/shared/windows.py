@@ -11,6 +11,7 @@ import numpy as np
 from viperlite_tools.graph import Operator
 from viperlite_tools.graph.windows import Axis, window_axes
 from viperlite_tools.kinds import data_of, operand
+from viperlite_tools.lower.shared.views import width_of
 from viperlite_tools.table.program import Address
 
 WINDOW_OPTIONS = (
@@ -127,8 +128,7 @@ def window_of(op: Operator) -> SlidingWindow:
     """The window of a convolution or a pool, of any type."""
     x, y = data_of(op), op.output
     batches, _, _, depth = x.shape
-    item_bytes = np.dtype(x.dtype).itemsize
-    return SlidingWindow(*window_axes(op), depth * item_bytes, y.shape[3] * item_bytes, batches)
+    return SlidingWindow(*window_axes(op), depth * width_of(x), y.shape[3] * width_of(x), batches)
 
 
 def images(op: Operator) -> str | None:

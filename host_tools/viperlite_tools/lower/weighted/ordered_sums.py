@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -142,7 +143,7 @@ def _in_a_block(depth: int) -> int:
 def _boxes(shape: tuple[int, ...], most_weights: int = BLOCK_DEPTH) -> Iterator[tuple[range, ...]]:
     """Boxes of a filter that each fit a block, and that follow each other in TFLM's order."""
     length, *inner = shape
-    size = int(np.prod(inner))
+    size = math.prod(inner)
     for part in parts(length, most_weights // size):
         if size <= most_weights:
             yield part, *map(range, inner)

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viperlite_tools.graph import Graph, Operator, Quantization, Tensor
+from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.channels import Narrowed
 from viperlite_tools.kinds import (
     Trait,
@@ -26,6 +26,7 @@ from viperlite_tools.kinds import (
 )
 from viperlite_tools.passes.channels.choice import Analysis, channels_to_keep
 from viperlite_tools.passes.channels.filters import Filters
+from viperlite_tools.passes.int8 import symmetric_scales
 from viperlite_tools.passes.tensors import along, constant
 
 
@@ -81,15 +82,11 @@ def _cut_filters(op: Operator, filters: Filters | None) -> None:
     assert weights.quantization
     scales = np.array(weights.quantization.scales)
     scales = scales[kept] if len(scales) > 1 else scales
-    weights.quantization = _symmetric(scales, filter_axis)
+    weights.quantization = symmetric_scales(scales, filter_axis)
     bias = constant(bias.name if bias else "bias", sums[kept], "int32")
-    bias.quantization = _symmetric(scales * x.scale, 0)
+    bias.quantization = symmetric_scales(scales * x.scale, 0)
     op.inputs[position_of(op, "weights")] = weights
     op.inputs[kind_of(op).inputs.index("bias") :], op.omitted = [bias], ()
-
-
-def _symmetric(scales: np.ndarray, axis: int) -> Quantization:
-    return Quantization(tuple(scales.astype(np.float32).tolist()), (0,) * len(scales), axis)
 
 
 def _kept(tensor: Tensor) -> np.ndarray:
