@@ -29,6 +29,7 @@ __all__ = [
     "data_of",
     "fold",
     "has",
+    "is_product",
     "kind_of",
     "operand",
     "output_shapes",
@@ -52,6 +53,11 @@ def kind_of(op: Operator) -> Kind:
 def has(op: Operator, traits: Trait) -> bool:
     """Whether it has any of them. Nothing is assumed of a layer that a user's kernel runs."""
     return not op.lowering and bool(kind_of(op).traits & traits)
+
+
+def is_product(op: Operator) -> bool:
+    """Whether it multiplies its first input by its last, element by element."""
+    return not op.lowering and kind_of(op).name in ("MUL", "SQUARE")
 
 
 def operand(op: Operator, role: str) -> Tensor | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.wiring import Wiring
-from viperlite_tools.kinds import Trait, has, operand
+from viperlite_tools.kinds import Trait, has, is_product, operand
 
 _LONG_ROW = 64  # values: shorter sums of squares do not repay a kernel of their own
 _LOWEST = {"int8": -128, "float32": np.finfo(np.float32).min}
@@ -125,7 +125,7 @@ def absorb_squares(graph: Graph) -> Graph:
 
 
 def _is_a_square(op: Operator) -> bool:
-    if op.kind not in ("MUL", "SQUARE") or op.lowering or op.activation != "NONE":
+    if not is_product(op) or op.activation != "NONE":
         return False
     x = op.inputs[0]
     return x is op.inputs[-1] and x.dtype == "float32" and x.data is None and not x.is_variable

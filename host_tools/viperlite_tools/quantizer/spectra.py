@@ -54,7 +54,7 @@ def with_features(model: Model, features: list[Operator], network: Model) -> Mod
 
 def _is_fixed(op: Operator) -> bool:
     """Anything but learned weights. Those of a filter bank or a cosine transform are not."""
-    if not has(op, Trait.MULTIPLY_ADDS | Trait.WEIGHTED):
+    if not has(op, Trait.MULTIPLY_ADDS):
         return not any(x.is_variable for x in op.inputs)
     if not (layer := as_products(op)):
         return False

@@ -14,7 +14,7 @@ from viperlite_tools.graph import Operator, Tensor
 from viperlite_tools.graph.shapes import numbered
 from viperlite_tools.graph.spectra import ZERO
 from viperlite_tools.graph.wiring import Wiring
-from viperlite_tools.kinds import Trait, has
+from viperlite_tools.kinds import Trait, has, is_product
 from viperlite_tools.passes.fusion import as_affine
 from viperlite_tools.passes.spectra.frames import Transform
 from viperlite_tools.passes.spectra.linear import (
@@ -147,7 +147,7 @@ def _elementwise(op: Operator, forms: dict[Tensor, Form]) -> Form | None:
         return None
     if op.kind in ("ADD", "SUB"):
         return _sum(a, b, 1 if op.kind == "ADD" else -1)
-    if op.kind in ("MUL", "SQUARE"):
+    if is_product(op):
         return _product(a, b)
     return _raised(a, 0.5) if op.kind == "SQRT" else None
 

@@ -59,7 +59,7 @@ def transforms(operators: Sequence[Operator], wiring: Wiring) -> Iterator[Transf
     for op in operators:
         if has(op, Trait.FOURIER):
             yield from _from_fft(op, wiring)
-        elif has(op, Trait.MULTIPLY_ADDS | Trait.WEIGHTED) and _is_squared(op, wiring):
+        elif has(op, Trait.MULTIPLY_ADDS) and _is_squared(op, wiring):
             layer = as_products(op) if op.activation == "NONE" else None
             if not layer or layer.bias.any() or layer.taps.shape[1] < _FEWEST_TAPS:
                 continue

@@ -61,20 +61,20 @@ def moved(op: Operator, indices: Mapping[Tensor, np.ndarray]) -> list[np.ndarray
 
 def as_products(op: Operator) -> Products | None:
     """Of a float layer with constant weights."""
-    is_plain = has(op, Trait.MULTIPLY_ADDS | Trait.WEIGHTED) and len(op.inputs) > 1
+    is_plain = has(op, Trait.MULTIPLY_ADDS) and len(op.inputs) > 1
     if not is_plain or any(each.data is None for each in op.inputs[1:]) or len(op.outputs) != 1:
         return None
     x, y, weights = op.inputs[0], op.output, op.inputs[1].values
     if any(each.dtype != "float32" or not each.size for each in (*op.inputs, y)):
         return None
     try:
-        if op.kind == "FULLY_CONNECTED":
+        if has(op, Trait.LAST_AXIS):
             taps = numbered(x.shape)
         elif op.kind == "BATCH_MATMUL":
             taps = numbered(x.shape).mT if op.options["adj_x"] else numbered(x.shape)
             weights = weights.reshape(weights.shape[-2:])
             weights = weights if op.options["adj_y"] else weights.T
-        elif op.kind == "CONV_2D":
+        elif has(op, Trait.WINDOWED) and not has(op, Trait.CHANNELWISE):
             taps = np.moveaxis(windows_over(op, numbered(x.shape), ZERO), 3, -1)
         else:
             return None
