@@ -10,7 +10,7 @@ from collections import defaultdict
 from tflite import BuiltinOperator
 
 from viperlite_tools import front_ends, lower
-from viperlite_tools.errors import ModelError
+from viperlite_tools.errors import ModelError, plural
 from viperlite_tools.front_ends.tflm_signal.operators.logarithm import float_features
 from viperlite_tools.graph import Graph, Operator, Problem
 from viperlite_tools.kinds.variables import Variables
@@ -55,7 +55,7 @@ def check(graph: Graph) -> None:
         fix = _IN_FLOAT32 if graph.original and problem.fix == _REEXPORT else problem.fix
         layers[op.kind, problem.finding, problem.rule, fix].append(str(op.index))
     entries = [
-        f"  {_plural('layer', len(indices))} {', '.join(indices)}, {kind}: {finding}\n"
+        f"  {plural('layer', len(indices))} {', '.join(indices)}, {kind}: {finding}\n"
         f"    rule: {rule}\n    fix:  {fix}"
         for (kind, finding, rule, fix), indices in layers.items()
     ]
@@ -68,12 +68,8 @@ def check(graph: Graph) -> None:
         if tensor.dtype not in PORT_TYPES or not tensor.size
     ]
     if entries:
-        count = f"{len(entries)} {_plural('problem', len(entries))}"
+        count = f"{len(entries)} {plural('problem', len(entries))}"
         raise ModelError("\n".join([f"{graph.name} cannot be compiled ({count})", *entries]))
-
-
-def _plural(noun: str, count: int) -> str:
-    return noun if count == 1 else f"{noun}s"
 
 
 def _problem(op: Operator) -> Problem | None:

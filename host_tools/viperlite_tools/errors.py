@@ -31,3 +31,7 @@ class BoardError(ViperliteError):
 
 class TrialError(BoardError):
     """A model that was being flashed did not load, gave wrong outputs, or stopped the board."""
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"

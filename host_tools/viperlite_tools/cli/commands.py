@@ -26,7 +26,7 @@ from viperlite_tools.data.destination import check_destination
 from viperlite_tools.data.results import check_format, dump_lines
 from viperlite_tools.data.rows import random_rows, raw_advice
 from viperlite_tools.device import emulated, local, ports
-from viperlite_tools.errors import UsageError
+from viperlite_tools.errors import UsageError, plural
 from viperlite_tools.front_ends.keywords import implied_front_end
 from viperlite_tools.front_ends.pictures import takes_frames
 from viperlite_tools.importers import BUILT_IN_MODEL
@@ -97,7 +97,7 @@ def quantize(args: Namespace) -> None:
         progress=args.bars,
     )
     args.bars.close()
-    print(reports.as_json(report) if args.json else reports.as_text(report))
+    _print(args, report)
 
 
 def flash(args: Namespace) -> None:
@@ -193,7 +193,7 @@ def _printed(
         args.bars.close()
         _warn_of_saturation(graph, saturated)
         if args.output and rows:
-            print(f"wrote {rows} row{'s' * (rows != 1)} to {args.output}", file=sys.stderr)
+            print(f"wrote {rows} {plural('row', rows)} to {args.output}", file=sys.stderr)
 
 
 def verify(args: Namespace) -> int:
@@ -243,7 +243,7 @@ def doctor(args: Namespace) -> int:
     kernels = Options().updated(**_options(args)).kernels
     report = api.doctor(args.port, kernels=kernels, progress=args.bars)
     args.bars.close()
-    print(reports.as_json(report) if args.json else reports.as_text(report))
+    _print(args, report)
     return 0 if report.passed else 1
 
 
@@ -346,6 +346,10 @@ def _check_plot(args: Namespace, inputs: api.Inputs | None = None) -> None:
 def _show(args: Namespace, report: Plottable) -> None:
     if args.plot:
         api.plot(report, args.plot)
+    _print(args, report)
+
+
+def _print(args: Namespace, report: reports.Report) -> None:
     print(reports.as_json(report) if args.json else reports.as_text(report))
 
 
@@ -353,7 +357,7 @@ def _warn_of_saturation(graph: Model, count: int, are_normal: bool = False) -> N
     if count and (are_normal or not graph.options.autoencoder):  # whose abnormal rows are meant to
         ranges = [Limits.of(graph, tensor).range for tensor in graph.inputs]
         print(
-            f"warning: {count:,} input value{'s' * (count != 1)} saturated: the model takes "
+            f"warning: {count:,} input {plural('value', count)} saturated: the model takes "
             f"{', '.join(f'{low:.4g} to {high:.4g}' for low, high in ranges)}. "
             f"Check their units{raw_advice(graph)}",
             file=sys.stderr,

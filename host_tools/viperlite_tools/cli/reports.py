@@ -17,6 +17,7 @@ from viperlite_tools.api.plots import Plottable
 from viperlite_tools.api.quantization import Quantized
 from viperlite_tools.codegen.target import Target
 from viperlite_tools.device.cores import milliseconds
+from viperlite_tools.errors import plural
 from viperlite_tools.graph.channels import describe_dropped
 
 _FALSE_ALARM_RATES = (0, 0.01, 0.1)
@@ -319,7 +320,7 @@ def _quantized(report: Quantized) -> Iterator[str]:
     for layer in report.kept:
         kept[layer.dtype, layer.reason].append(f"{layer.index} {layer.kind}")
     text = [
-        f"Kept in {dtype} {_REASONS[reason]}: layer{'s' * (len(names) > 1)} {_some(names)}"
+        f"Kept in {dtype} {_REASONS[reason]}: {plural('layer', len(names))} {_some(names)}"
         for (dtype, reason), names in kept.items()
     ] or ["Every layer is int8"]
     if report.outliers:

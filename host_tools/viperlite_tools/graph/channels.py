@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from viperlite_tools.errors import plural
 from viperlite_tools.graph import Graph, Tensor
 
 
@@ -57,6 +58,6 @@ def describe_dropped(dropped: dict[int, list[int]]) -> Iterator[str]:
     for layer, channels in dropped.items():
         layers.setdefault(tuple(channels), []).append(layer)
     for channels, alike in layers.items():
-        name = f"layer{'s' * (len(alike) > 1)} {as_runs(alike)}"
+        name = f"{plural('layer', len(alike))} {as_runs(alike)}"
         line = f"  {name} ({len(channels)} dropped): {as_runs(channels)}"
         yield from textwrap.wrap(line, 96, subsequent_indent="    ", break_on_hyphens=False)

@@ -32,6 +32,15 @@ class Block:
     def features(self) -> Tensor:
         return Tensor(f"{self.kind} features", (1, self.size), "float32")
 
+    def check_version(self, newest: int) -> None:
+        if self.version not in range(1, newest + 1):
+            known = f"versions 1 to {newest}" if newest > 1 else "version 1"
+            raise self.refuse(f"it is version {self.version}, and viperlite knows {known}")
+
+    def check_window(self, limit: int) -> None:
+        if (window := self.samples.shape[0]) > limit:
+            raise self.refuse(f"its window has {window:,} samples, and the limit is {limit:,}")
+
     def check_size(self, size: int) -> None:
         """`size` is the number of features that the settings give."""
         if size != self.size or size < 1:

@@ -22,13 +22,11 @@ MAX_WINDOWS = 10_000
 
 @block_type("flatten")
 def operators(block: Block) -> list[Operator]:
-    if block.version != 1:
-        raise block.refuse(f"it is version {block.version}, and viperlite knows version 1")
+    block.check_version(newest=1)
     windows = int(block.settings.get("moving_avg_num_windows", 0))
     if not 0 <= windows <= MAX_WINDOWS:
         raise block.refuse(f"its moving average has {windows:,} windows, not 0 to {MAX_WINDOWS:,}")
-    if (window := block.samples.shape[0]) > MAX_SAMPLES:
-        raise block.refuse(f"its window has {window:,} samples, and the limit is {MAX_SAMPLES:,}")
+    block.check_window(MAX_SAMPLES)
     chosen = tuple(x for x in STATISTICS if block.settings.get(x))  # early exports have four
     per_axis = len(chosen) + 1 if windows else len(chosen)
     block.check_size(per_axis * len(block.axes))

@@ -21,8 +21,7 @@ CHANNELS = {"Grayscale": 1, "RGB": 3}
 
 @block_type("image")
 def operators(block: Block) -> list[Operator]:
-    if block.version != 1:
-        raise block.refuse(f"it is version {block.version}, and viperlite knows version 1")
+    block.check_version(newest=1)
     if (channels := block.settings["channels"]) not in CHANNELS:
         raise block.refuse(f"its colour depth is {channels}, not {' or '.join(CHANNELS)}")
     block.check_size(block.samples.size // 3 * CHANNELS[channels])

@@ -10,8 +10,7 @@ from viperlite_tools.table.program import Program
 
 @block_type("raw")
 def operators(block: Block) -> list[Operator]:
-    if block.version != 1:
-        raise block.refuse(f"it is version {block.version}, and viperlite knows version 1")
+    block.check_version(newest=1)
     block.check_size(block.samples.shape[0] * len(block.axes))
     scale = float(block.settings["scale_axes"])
     return [

@@ -22,13 +22,11 @@ SHORTEST_BAND = 32
 
 @block_type("spectral_analysis")
 def operators(block: Block) -> list[Operator]:
-    if block.version not in (1, 2, 3, 4):
-        raise block.refuse(f"it is version {block.version}, and viperlite knows versions 1 to 4")
+    block.check_version(newest=4)
     analysis = block.settings.get("analysis_type", "FFT")
     if block.version >= 3 and analysis not in ("FFT", "Wavelet"):
         raise block.refuse(f"its analysis is {analysis!r}, not FFT or Wavelet")
-    if (window := block.samples.shape[0]) > MAX_SAMPLES:
-        raise block.refuse(f"its window has {window:,} samples, and the limit is {MAX_SAMPLES:,}")
+    block.check_window(MAX_SAMPLES)
     spectral = _settings(block)
     if analysis == "Wavelet":
         return _wavelets(block, replace(spectral, decimation=1))  # which the SDK leaves out

@@ -12,7 +12,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper
 
-from viperlite_tools.errors import Malformed, ModelError
+from viperlite_tools.errors import Malformed, ModelError, plural
 from viperlite_tools.graph import Checkpoint, Graph, Original, Tensor, limits, renumbered
 from viperlite_tools.graph.shapes import check_shape, numbered
 from viperlite_tools.graph.wiring import Wiring
@@ -227,7 +227,7 @@ def _refuse(source: ModelFile, problems: dict[tuple[str, str, str], list[str]]) 
         for (kind, finding, fix), names in problems.items()
     ]
     if entries:
-        count = f"{len(entries)} problem{'s' * (len(entries) > 1)}"
+        count = f"{len(entries)} {plural('problem', len(entries))}"
         raise ModelError("\n".join([f"{source.path.name} cannot be imported ({count})", *entries]))
 
 
