@@ -1,7 +1,8 @@
 """What is done to a graph between reading it and lowering it, in the order in which it is done.
 
 `fusion` and `int8` are not in that order. The ONNX import and the quantiser call them, to do what
-a TFLite converter has already done to its files.
+a TFLite converter has already done to its files. So their layers are TFLite's own, while those
+that `absorbing` and `curves` fuse are for a board alone, and never reach a file or the oracle.
 """
 
 from dataclasses import replace

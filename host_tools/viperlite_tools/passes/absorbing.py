@@ -1,7 +1,9 @@
 """Layers that cost nothing on the board, because a neighbour or `predict()` does their work."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -72,21 +74,32 @@ def _is_float_and_integer(real: Tensor, stored: Tensor) -> bool:
     return real.dtype == "float32" and not stored.dtype.startswith("float")
 
 
-def absorb_padding(graph: Graph) -> Graph:
-    """Give a PAD's rows and columns to the windows that read it, which pad for nothing."""
-    wiring = Wiring.of(graph)
-    pads: dict[Tensor, Operator] = {}
-    operators = []
+def _absorbed(
+    graph: Graph, as_options: Callable[[Operator, Wiring], dict[str, Any] | None]
+) -> Graph:
+    """Without each layer that can be options of its readers. They read its input instead."""
+    wiring, operators = Wiring.of(graph), []
+    absorbed: dict[Tensor, tuple[Tensor, dict[str, Any]]] = {}
     for op in graph.operators:
-        if has(op, Trait.PAD) and op.output not in graph.outputs and _can_absorb(op, wiring):
-            pads[op.output] = op
-        elif op.inputs and (pad := pads.get(op.inputs[0])):
-            image, margins = pad.inputs[:2]
-            options = op.options | {"explicit_padding": margins.values[1:3].tolist()}
-            operators.append(replace(op, inputs=[image, *op.inputs[1:]], options=options))
+        if options := as_options(op, wiring):
+            absorbed[op.output] = op.inputs[0], options
+        elif op.inputs and op.inputs[0] in absorbed:
+            x, options = absorbed[op.inputs[0]]
+            operators.append(replace(op, inputs=[x, *op.inputs[1:]], options=op.options | options))
         else:
             operators.append(op)
     return replace(graph, operators=operators)
+
+
+def absorb_padding(graph: Graph) -> Graph:
+    """Give a PAD's rows and columns to the windows that read it, which pad for nothing."""
+    return _absorbed(graph, _as_padding)
+
+
+def _as_padding(op: Operator, wiring: Wiring) -> dict[str, Any] | None:
+    if has(op, Trait.PAD) and not wiring.is_output(op.output) and _can_absorb(op, wiring):
+        return {"explicit_padding": op.inputs[1].values[1:3].tolist()}
+    return None
 
 
 def _can_absorb(pad: Operator, wiring: Wiring) -> bool:
@@ -111,17 +124,12 @@ def _pads_alike(reader: Operator, pad: Operator) -> bool:
 
 def absorb_squares(graph: Graph) -> Graph:
     """Let a float sum along rows square its own terms, as for a signal's RMS or its variance."""
-    wiring = Wiring.of(graph)
-    sums: dict[Operator, Operator] = {}
-    operators = []
-    for op in graph.operators:
-        reader = wiring.only_reader(op.output) if _is_a_square(op) else None
-        if reader and _sums_long_rows(reader):
-            inputs, options = [op.inputs[0], reader.inputs[1]], reader.options | {"squares": True}
-            sums[reader] = replace(reader, inputs=inputs, options=options)
-        else:
-            operators.append(sums.get(op, op))
-    return replace(graph, operators=operators)
+    return _absorbed(graph, _as_squares)
+
+
+def _as_squares(op: Operator, wiring: Wiring) -> dict[str, Any] | None:
+    reader = wiring.only_reader(op.output) if _is_a_square(op) else None
+    return {"squares": True} if reader and _sums_long_rows(reader) else None
 
 
 def _is_a_square(op: Operator) -> bool:
