@@ -86,9 +86,7 @@ class Operator:
     intermediates: list[Tensor] = field(default_factory=list)
     index: int = 0  # the layer number that users see: its position in the file
     reference: Reference | None = None
-    lowering: Any = field(
-        default=None, repr=False
-    )  # from a user's file: a lower.registry.Lowering
+    lowering: Any = field(default=None, repr=False)  # a lower.registry.Lowering from a user's file
     # Where int8 layers have been fused into this one: its output for each input, from the lowest.
     table: np.ndarray | None = field(default=None, repr=False)
 

@@ -126,14 +126,7 @@ class Layout:
     def arena_map(self, positions: dict[int, int]) -> list[ArenaBuffer]:
         """`positions` takes the program's layers, -1 and its end included, to the file's."""
         buffers = [
-            ArenaBuffer(
-                b.name,
-                offset,
-                b.nbytes,
-                positions[b.first],
-                positions[b.last],
-                b.kind,
-            )
+            ArenaBuffer(b.name, offset, b.nbytes, positions[b.first], positions[b.last], b.kind)
             for b, offset in self._offsets.items()
             if b.nbytes
         ]

@@ -35,10 +35,8 @@ class Rounds:
         for y in outputs:
             program.address(y)
         for turn, position, rows in sweep.bands():
-            program.layer, program.scratch_limit = (
-                layers[position],
-                self._stage.scratch_limits[position],
-            )
+            program.layer = layers[position]
+            program.scratch_limit = self._stage.scratch_limits[position]
             self._lower_band(sweep.layers[position], rows, turn)
         program.layer = layers[-1]
         program.whole_spans([*inputs, *outputs])  # which keeps them to the last round
@@ -57,10 +55,8 @@ class Rounds:
 
         scratch_limit = program.scratch_limit or 0
         steps, scratch = [], []
-        for core, share in enumerate(
-            self._bands.shares(layer, rows, locate, scratch_limit, program.cores)
-        ):
-            fragment, operands = share
+        shares = self._bands.shares(layer, rows, locate, scratch_limit, program.cores)
+        for core, (fragment, operands) in enumerate(shares):
             own = [self._scratch_for(core, n, x.nbytes) for n, x in enumerate(fragment.scratch)]
             placed = fragment.placed(program.layer, operands, list(map(Address, own)))
             steps = side_by_side(steps, placed, program.target) if core else placed

@@ -129,9 +129,8 @@ def _mistakes(graph: Graph, rows: Rows, output: np.ndarray) -> float:
     if truths is None or len(truths) < _LEAST_LABELLED or (truths == truths[0]).all():
         return np.nan
     if truths.ndim == 1:
-        return (classes_in(graph, output) != truths).mean() / (
-            1 - np.bincount(truths).max() / len(truths)
-        )
+        of_a_constant = 1 - np.bincount(truths).max() / len(truths)
+        return (classes_in(graph, output) != truths).mean() / of_a_constant
     if np.isin(truths, (0, 1)).all():  # the outputs may be logits
         return np.nan
     return np.sqrt(((output.reshape(truths.shape) - truths) ** 2).mean() / truths.var(0).mean())

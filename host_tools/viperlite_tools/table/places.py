@@ -71,9 +71,7 @@ class Stage:
 
     layers: range
     band: int = 0  # the rows that its lowest tensor gains in a round; 0 for a whole layer
-    scratch_limits: tuple[int | None, ...] = (
-        None,
-    )  # each layer's scratch; None for what is spare
+    scratch_limits: tuple[int | None, ...] = (None,)  # for each layer; None for what is spare
 
 
 @dataclass(frozen=True)

@@ -128,9 +128,7 @@ class Program:
         self.cores = cores
         self.tuning, self.costs = target.tuning, target.tuning.costs
         self.layer = -1  # the position of the operator that is being lowered
-        self.scratch_limit: int | None = (
-            None  # the scratch that it should keep to, if the plan says
-        )
+        self.scratch_limit: int | None = None  # that it should keep to, if the plan says
         self.can_use_less_scratch: set[int] = set()  # the layers that have asked for an allowance
         self.steps: list[Step] = []
         self.tasks: list[Task] = []

@@ -120,11 +120,8 @@ def _before_scaling(y: Tensor, wiring: Wiring) -> tuple[Operator | None, float, 
     slope, offset = 1.0, 0.0
     while (op := wiring.writer(y)) and y.size == 1:
         if step := as_affine(op):
-            y, slope, offset = (
-                step.x,
-                slope * step.scale.item(),
-                offset + slope * step.offset.item(),
-            )
+            offset += slope * step.offset.item()
+            y, slope = step.x, slope * step.scale.item()
         elif op.kind == "RESHAPE":
             y = op.inputs[0]
         else:

@@ -52,11 +52,7 @@ def broadcast(
         for name, tile in zip("abc", tiles, strict=False):
             fields |= tile.fields(name)
         program.step(
-            code,
-            cycles=dst.cycles(cycles_each),
-            dst=dst.address,
-            **dst.loops(),
-            **fields,
+            code, cycles=dst.cycles(cycles_each), dst=dst.address, **dst.loops(), **fields
         )
 
 

@@ -68,9 +68,8 @@ class Strips:
 
     def row_cost(self, channels: int, folded: Folded) -> float:
         height, outputs = self.window.rows.taps, self.window.columns.outputs
-        cost = -(-channels // VECTOR) * (
-            2 * ROW_COST + outputs * (folded.cost + folded.loading_cost)
-        )
+        each_vector = 2 * ROW_COST + outputs * (folded.cost + folded.loading_cost)
+        cost = -(-channels // VECTOR) * each_vector
         if self.unit == VECTOR:
             return cost + channels // VECTOR * height * (ROW_COST + self.columns * VECTOR_COST)
         items = height * self.columns + outputs
@@ -82,9 +81,8 @@ class Strips:
 
     def take_maxima(self, low: int, high: int) -> None:
         limits = np.repeat(np.array([low, high], np.int8), VECTOR)
-        self.lower(
-            Folded(Folding(0, 0, False, False), limits[None], 2 * self.window.taps + 5), low
-        )
+        maxima = Folded(Folding(0, 0, False, False), limits[None], 2 * self.window.taps + 5)
+        self.lower(maxima, low)
 
     def lower(self, folded: Folded, padding: int) -> None:
         """`folded` has a table for each vector of channels, or one for them all."""

@@ -18,9 +18,7 @@ from viperlite_tools.lower.weighted.integer_filters import IntegerFilters
 from viperlite_tools.table.kernel import kernel
 from viperlite_tools.table.program import BLOCK_BYTES, Program, parts, words
 
-BAND_BYTES = range(
-    4096, 8192
-)  # a band is read again for each filter, so it should stay in a cache
+BAND_BYTES = range(4096, 8192)  # a band is read for each filter, so it should stay in a cache
 DEEPEST_FOLDED = 2 * VECTOR  # inputs of a filter: with more, folding saves nothing
 MOST_UNROLLED_ITEMS = 96  # in a window that has code of its own
 GATHER_COST, CLIPPED_ROW_COST = 20, 15  # for a window, and for a row of one that has no such code
