@@ -242,8 +242,10 @@ def test_eval_must_know_which_folder_has_the_word(board, tmp_path):
 
 
 def test_commands(tmp_path, capsys):
+    port = f"local:{tmp_path / 'board'}"
+
     def viperlite(command, *arguments):
-        status = main([command, str(manifest), *map(str, arguments), "--port", "local"])
+        status = main([command, str(manifest), *map(str, arguments), "--port", port])
         return status, "".join(capsys.readouterr())
 
     manifest = write_manifest(tmp_path)

@@ -60,10 +60,10 @@ def test_quantised_features_on_each_chip(board):
 )
 def test_a_sound_implies_a_published_networks_front_end(shared, tmp_path, capsys, model, words):
     for word in words:
-        (tmp_path / word).mkdir()
-        shutil.copy(shared / f"models/tflm/samples/{word}_1000ms.wav", tmp_path / word)
-    path = shared / f"models/{model}.tflite"
-    assert main(["eval", str(path), str(tmp_path), "--port", "local"]) == 0
+        (folder := tmp_path / "sounds" / word).mkdir(parents=True)
+        shutil.copy(shared / f"models/tflm/samples/{word}_1000ms.wav", folder)
+    path, port = shared / f"models/{model}.tflite", f"local:{tmp_path / 'board'}"
+    assert main(["eval", str(path), str(tmp_path / "sounds"), "--port", port]) == 0
     assert "accuracy 100.0% (2 of 2)" in capsys.readouterr().out
 
 
