@@ -15,7 +15,7 @@ from viperlite_tools.data.labels import folded
 from viperlite_tools.data.picture_sets import is_picture
 from viperlite_tools.data.results import DetectedObject
 from viperlite_tools.data.rows import Row
-from viperlite_tools.errors import DataError
+from viperlite_tools.errors import DataError, plural
 from viperlite_tools.graph.detection import Decoding, Scoring
 from viperlite_tools.model import Model
 from viperlite_tools.model.views import View, view_of
@@ -78,8 +78,8 @@ class Detection(Counts):
         return (
             f"{self.measure} {share(self.mean_average_precision)}, precision "
             f"{share(self.precision)}, recall {share(self.recall)} ({self.objects:,} "
-            f"object{'s' * (self.objects != 1)} in {self.pictures:,} "
-            f"picture{'s' * (self.pictures != 1)})"
+            f"{plural('object', self.objects)} in {self.pictures:,} "
+            f"{plural('picture', self.pictures)})"
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from viperlite_tools.data.rows import Row
-from viperlite_tools.errors import DataError
+from viperlite_tools.errors import DataError, plural
 from viperlite_tools.graph import Graph
 
 
@@ -40,7 +40,7 @@ class Regression:
         text = (
             f"mean absolute error {self.mean_absolute_error:.4g}, root mean square "
             f"{self.root_mean_square_error:.4g}, largest {self.largest_error:.4g} "
-            f"({self.total} row{'s' * (self.total != 1)})"
+            f"({self.total} {plural('row', self.total)})"
         )
         return text + f"; {self.not_ready} more rows ended early" * bool(self.not_ready)
 

@@ -16,7 +16,7 @@ from viperlite_tools.api.session import Session, as_inputs, decode
 from viperlite_tools.data.inputs import Inputs, InputSource
 from viperlite_tools.data.rows import Row, random_rows
 from viperlite_tools.device import Remote
-from viperlite_tools.errors import DataError, ModelError
+from viperlite_tools.errors import DataError, ModelError, plural
 from viperlite_tools.graph import Graph, Operator, Tensor
 from viperlite_tools.graph.channels import completed, describe_dropped
 from viperlite_tools.model import Model
@@ -63,7 +63,7 @@ class Verification:
         )
         lines = [
             f"{'OK' if self.passed else 'NOT VERIFIED'}: {layers} "
-            f"{self.reference} on {self.rows} row{'s' * (self.rows != 1)}"
+            f"{self.reference} on {self.rows} {plural('row', self.rows)}"
             + (" (integers exactly, floats within tolerance)" if is_float else "")
         ]
         lines += [f"  {line}" for line in self.original]
