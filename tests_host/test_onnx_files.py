@@ -89,6 +89,12 @@ def test_every_refusal_is_listed_with_its_fix(tmp_path):
     ]
 
 
+def test_a_network_converted_to_float16_is_not_called_damaged(tmp_path):
+    body = "a = Relu(half) half = Cast <to = 10> (x) y = Cast <to = 1> (a)"
+    with pytest.raises(ModelError, match="Export it in float32"):
+        api.open_model(written(tmp_path, "float[1,4] x", body))
+
+
 def test_a_constant_past_the_limit_is_not_computed(tmp_path):
     body = "k = ConstantOfShape(s) y = Add(x, k)"
     with pytest.raises(ModelError, match="the limit is"):

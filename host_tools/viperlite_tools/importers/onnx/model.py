@@ -110,6 +110,10 @@ def _load(source: ModelFile) -> onnx.ModelProto:
         raise Malformed("it starts as ONNX does, and cannot be decoded") from None
     if not model.opset_import:
         raise Malformed("it names no ONNX opset")
+    if _takes_halves(model.graph):
+        raise ModelError(
+            f"{source.path.name} computes in float16. Export it in float32, as with half=False"
+        )
     tensors = list(_tensors(model))
     count = sum(math.prod(each.dims) for each in tensors)
     limits.check("values in its constants", count, limits.MAX_CONSTANT_BYTES // 4)
@@ -122,6 +126,13 @@ def _load(source: ModelFile) -> onnx.ModelProto:
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except (KeyError, RuntimeError, TypeError, ValueError, onnx.checker.ValidationError) as error:
         raise Malformed(f"a constant or a function is unsound: {error}") from None
+
+
+def _takes_halves(graph: onnx.GraphProto) -> bool:
+    """As after ONNX Runtime's conversion, whose casts are out of order and look like damage."""
+    inputs = {each.name for each in graph.input}
+    casts = (node for node in graph.node if node.op_type == "Cast" and inputs & set(node.input))
+    return any(each.i == onnx.TensorProto.FLOAT16 for node in casts for each in node.attribute)
 
 
 def _node_count(model: onnx.ModelProto) -> int:

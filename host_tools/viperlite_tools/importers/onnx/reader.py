@@ -36,6 +36,8 @@ _FIXES = {
         "Quantise it in the QDQ format, or give the float model to `viperlite quantize`."
     ),
     ("Scan",): "From scikit-learn, use a linear model, an MLP or trees.",
+    ("TopK",): "Rebuild the model without it. From Ultralytics, export with end2end=False.",
+    ("NonMaxSuppression",): "Export it without that, as with nms=False, and give --detector.",
     ("Fused", "Nchwc"): "Give the file as it was before ONNX Runtime optimised it.",
 }
 
