@@ -1,5 +1,6 @@
 """Pictures, as rows for a model."""
 
+import itertools
 import struct
 import zlib
 
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests_host.helpers.graphs import chain, operator, tensor
+from tests_host.helpers.graphs import chain, constant, operator, tensor
 from tests_host.helpers.input_rows import GREY, model, read, values
 from viperlite_tools.errors import DataError
+from viperlite_tools.model import Model
+from viperlite_tools.model.pictures import known_pixel_range
 
 
 @pytest.mark.parametrize(
@@ -93,3 +96,14 @@ def test_twelve_bits_of_colour_in_sixteen_are_refused(saved):
     assert values(read(GREY, png(65535), pixel_range=(0, 255))) == [[255] * 4]
     with pytest.raises(DataError, match="16 bits to a colour"):
         read(GREY, png(4095), pixel_range=(0, 255))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "last_zero_point", "known"),
+    [("int16", 0, None), ("int8", 0, None), ("int8", -9, (-1, 1))],
+)
+def test_symmetric_ranges_do_not_show_where_black_is(dtype, last_zero_point, known):
+    scale, weights = 1 / np.iinfo(dtype).max, constant(np.ones((1, 1, 1, 1)), "int8", scale=1)
+    maps = [tensor((1, 8, 8, 1), dtype, scale, zero) for zero in (0, 0, 0, last_zero_point)]
+    graph = chain(*(operator("CONV_2D", [x, weights], y) for x, y in itertools.pairwise(maps)))
+    assert known_pixel_range(Model.of(graph)) == known

@@ -3,8 +3,10 @@
 import numpy as np
 from flatbuffers import flexbuffers
 
+from tests_host.helpers.detector_vectors import outputs as seeded_outputs
 from tests_host.helpers.graphs import chain, constant, operator, tensor
 from tests_host.helpers.onnx_models import written
+from viperlite_tools import api
 
 
 def planted(arrays, size=(16, 16), steps=None, dtype="float32", wrapped=False):
@@ -114,3 +116,11 @@ def dense_head(arrays, size=(96, 64)):
             operator("RESHAPE", [flat, constant(list(array.shape))], outputs[-1]),
         ]
     return chain(*operators, outputs=outputs)
+
+
+def decoding(model, **options):
+    return api.open_model(model, **options).decoder.options["decoding"]
+
+
+def network(case, **how):
+    return planted([each.real for each in seeded_outputs(case)], (128, 96), **how)

@@ -9,7 +9,8 @@ import numpy as np
 from viperlite_tools import catalogue
 from viperlite_tools.data.anchors import read_anchors
 from viperlite_tools.errors import DataError, UsageError
-from viperlite_tools.front_ends.detectors import decoder_for, family_of
+from viperlite_tools.front_ends.detectors import can_place_background, decoder_for, family_of
+from viperlite_tools.front_ends.detectors.heads import is_background
 from viperlite_tools.front_ends.detectors.ssd import post_process_of
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.model import Model
@@ -35,29 +36,33 @@ def as_detector(model: Model, labels_source: str) -> Model:
         options = replace(options, pixel_range=stated.pixel_range)
     if family == stated.family and stated.anchors is None:  # so that a written copy still says it
         options = replace(options, detector=family)
-    detector = replace(model, options=options, labels=model.labels or stated.labels)
+    labels = model.labels or stated.labels
+    if labels and is_background(labels[-1]) and can_place_background(model, family):
+        options = replace(options, background=options.background or "last")  # the label is dropped
+    detector = replace(model, options=options, labels=labels)
     if post_process_of(model):  # whose options are read next
         catalogue.check(model)
     try:
         decoder = decoder_for(detector, family, _trial)
-    except UsageError:
+    except UsageError as refusal:
         if given:
             raise
-        return replace(model, decoder=None)  # it still gives its tensors, and --detector says why
+        return replace(model, decoder=None, why_no_decoder=str(refusal))  # it still gives tensors
     count = decoder.options["decoding"].class_count
-    labels = _without_background(detector.labels, count, family)
+    labels = _without_background(detector, count, family)
     if model.labels and not labels:
         raise DataError(
             f"{labels_source} has {len(model.labels)} labels, but the detector has {count} "
             f"class{'es' * (count != 1)}. Give one label for each class"
         )
-    return replace(detector, decoder=decoder, labels=labels)
+    return replace(detector, decoder=decoder, why_no_decoder=None, labels=labels)
 
 
-def _without_background(labels: tuple[str, ...], count: int, family: str) -> tuple[str, ...]:
-    """None are left if they do not fit."""
+def _without_background(model: Model, count: int, family: str) -> tuple[str, ...]:
+    """Its labels. None are left if they do not fit."""
+    labels = model.labels
     if family in ("fomo", "ssd") and len(labels) == count + 1:
-        return labels[1:]
+        return labels[:-1] if model.options.background == "last" else labels[1:]
     return labels if len(labels) == count else ()
 
 

@@ -19,6 +19,7 @@ from viperlite_tools.front_ends.spectra.stream import streamed, whole_windows
 from viperlite_tools.front_ends.windows import with_window
 from viperlite_tools.graph import Graph
 from viperlite_tools.model import Model
+from viperlite_tools.model.options import OF_DETECTORS
 
 FilePath = str | os.PathLike[str]
 ModelSource = FilePath | Graph
@@ -37,7 +38,10 @@ def open_model(model: ModelSource, **options: Any) -> Model:
     else:
         opened = read_model(model)
         given |= opened.options.of_training().keys()
-    settings = opened.options.updated(**options)
+    own = opened.options
+    if own.detector and options.get("detector") not in (None, own.detector):
+        own = replace(own, **dict.fromkeys(OF_DETECTORS))  # they were for the other family
+    settings = own.updated(**options)
     _refuse_second_scaling(opened, options)
     opened = replace(opened, options=settings)
 

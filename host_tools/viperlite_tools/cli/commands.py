@@ -302,7 +302,10 @@ def _model(args: Namespace) -> Model:
     implied = implied_front_end(graph)
     if implied and not args.front_end and sources and api.Inputs(graph, sources).has_sound:
         options["front_end"] = implied
-    return api.open_model(graph, **options)
+    graph = api.open_model(graph, **options)
+    if graph.why_no_decoder:
+        print(f"warning: it gives tensors, and no boxes: {graph.why_no_decoder}", file=sys.stderr)
+    return graph
 
 
 def _inputs(args: Namespace, graph: Model) -> api.Inputs:

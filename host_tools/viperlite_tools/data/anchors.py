@@ -8,6 +8,7 @@ import numpy as np
 from viperlite_tools.errors import DataError
 
 _MOST_BYTES = 1 << 24
+_LENGTHS = 2, 4  # of an anchor: a size, or a centre and a size
 _NUMBER = r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NO_ANCHORS = r"(?s:/\*.*?\*/)|(?://|#).*"
 
@@ -18,7 +19,11 @@ def read_anchors(path: Path) -> tuple[float, ...]:
         if path.stat().st_size > _MOST_BYTES:
             raise DataError(f"{path} is over the limit of {_MOST_BYTES:,} bytes for anchors")
         if path.suffix.lower() == ".npy":
-            numbers = np.load(path, mmap_mode="r").astype(float).ravel()
+            table = np.load(path, mmap_mode="r").astype(float).squeeze()
+            is_by_columns = (
+                table.ndim == 2 and len(table) in _LENGTHS and table.shape[1] not in _LENGTHS
+            )
+            numbers = (table.T if is_by_columns else table).ravel()
         else:
             text = re.sub(_NO_ANCHORS, "", path.read_text("utf-8-sig")).rpartition("=")[2]
             numbers = np.array(re.findall(_NUMBER, text), float)

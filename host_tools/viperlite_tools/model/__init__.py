@@ -15,6 +15,7 @@ class Model(Graph):
     options: Options = field(default_factory=Options)
     # A detector's. It runs after the file's layers, and leaves the file's outputs as they are.
     decoder: Operator | None = field(default=None, repr=False)
+    why_no_decoder: str | None = field(default=None, repr=False)  # though its file is a detector's
 
     def with_decoder(self) -> Model:
         """With all the layers that a board runs."""

@@ -268,6 +268,12 @@ class Options:
         "the axis of the output that holds each place's values, where the file does not show it",
         _one_of("first", "last"),
     )
+    background: str | None = option(
+        Topic.DETECTOR,
+        "{first,last}",
+        "its place among the classes of ssd or fomo (default: as the labels say, or first)",
+        _one_of("first", "last"),
+    )
     keep_state: bool = option(
         Topic.FEEDING, None, "carry a whole-sequence LSTM's state from row to row", bool, False
     )

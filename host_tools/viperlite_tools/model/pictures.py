@@ -7,6 +7,7 @@ import numpy as np
 
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Graph, Tensor
+from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.layout import lengths_of
 from viperlite_tools.model.outputs import is_vector, source_of
@@ -18,6 +19,7 @@ _USUAL_RANGES = ((0.0, 255.0), (0.0, 1.0), (-1.0, 1.0))
 _MOST_PRINTED = 1000
 _SLACK = 0.15  # of a range's width
 _IMAGENET = "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225"
+_ANY_RANGE = f"--pixel-range 0..255, 0..1 or -1..1, or --mean and --std (ImageNet's: {_IMAGENET})"
 _IMAGENET_RANGE = (-2.118, 2.64)
 
 
@@ -61,8 +63,17 @@ def known_pixel_range(model: Model) -> tuple[float, float] | None:
     low, high = real_range(core)
     if core.dtype == "uint8" and _is_about((-1, 1), low, high, slack=1 / 255):
         return low, high  # it takes pixels as they are, where -1..1 would put each between steps
-    usual = _USUAL_RANGES if is_quantized(core) else ()
+    usual = _USUAL_RANGES if is_quantized(core) and not _is_symmetric(model, core) else ()
     return next((ends for ends in usual if _is_about(ends, low, high)), None)
+
+
+def _is_symmetric(graph: Graph, core: Tensor) -> bool:
+    """Whether its quantiser centres every range on 0, as it then does for pixels from 0 to 1."""
+    sums = [op.output for op in graph.operators if has(op, Trait.WEIGHTED)]
+    # TFLite's int8 is seldom so, and there a layer or two on centred pixels are centred by chance.
+    is_enough = bool(graph.original) or len(sums) > 2
+    is_centred = is_enough and not any(x.zero_point for x in (core, *sums))
+    return core.dtype == "int16" or (core.dtype == "int8" and is_centred)
 
 
 def _is_about(ends: tuple[float, float], low: float, high: float, slack: float = _SLACK) -> bool:
@@ -84,7 +95,10 @@ def pixel_range(model: Model) -> tuple[float, float]:
     reason = f"its input covers {low:.4g} to {high:.4g}"
     if core.dtype == "float32":
         reason = "its input is float32, with no quantisation"
-        fix = f"--pixel-range 0..255, 0..1 or -1..1, or --mean and --std (ImageNet's: {_IMAGENET})"
+        fix = _ANY_RANGE
+    elif _is_symmetric(model, core):
+        reason = f"its quantisation is symmetric, from {low:.4g} to {high:.4g}, wherever black is"
+        fix = _ANY_RANGE
     elif _is_about(_IMAGENET_RANGE, low, high, slack=0.05):
         reason += ", as after ImageNet's normalisation"
         fix = f"{_IMAGENET} if training used that, or else its own --mean and --std"
@@ -114,12 +128,18 @@ def takes_whole_pixels(model: Model) -> bool:
     )
 
 
-def grids_of(tensor: Tensor) -> dict[str, np.ndarray]:
-    """Its places by row, column and channel, if its channels are last and if they are first."""
-    if len(tensor.shape) != 4 or tensor.shape[0] != 1:
-        return {}
-    last = np.arange(tensor.size).reshape(tensor.shape[1:])
-    return {"last": last, "first": last.transpose(1, 2, 0)}
+def grids_of(tensor: Tensor) -> list[tuple[str, np.ndarray]]:
+    """Its places by row, column and channel, for each place where its channels may be.
+
+    A fifth axis is of anchors, each with its share of the channels.
+    """
+    if len(tensor.shape) not in (4, 5) or tensor.shape[0] != 1:
+        return []
+    places = np.arange(tensor.size).reshape(tensor.shape[1:])
+    ways = [("last", places), ("first", np.moveaxis(places, (-2, -1), (0, 1)))]
+    if places.ndim == 4:
+        ways.append(("last", np.moveaxis(places, 0, 2)))
+    return [(channels, grid.reshape(*grid.shape[:2], -1)) for channels, grid in ways]
 
 
 def elongation(rows: int, columns: int, picture: Picture) -> float:
@@ -133,10 +153,10 @@ def is_fomo(graph: Graph) -> bool:
     if graph.front_end or len(graph.inputs) != 1 or len(graph.outputs) != 1:
         return False
     [x], [output] = graph.inputs, graph.outputs
-    picture = len(x.shape) == 4 and picture_of(x)
+    picture = len(x.shape) == len(output.shape) == 4 and picture_of(x)
     if not picture or not (grids := grids_of(output)):
         return False
-    shapes = (places.shape for places in grids.values())
+    shapes = (places.shape for _, places in grids)
     rows, columns, classes = min(shapes, key=lambda x: elongation(x[0], x[1], picture))
     is_grid = 1 < rows < picture.height and not picture.height % rows + picture.width % columns
     return is_grid and classes > 1 and source_of(graph, output).name == "SOFTMAX"

@@ -38,6 +38,11 @@ def family_of(model: Model) -> str | None:
     )
 
 
+def can_place_background(model: Model, family: str) -> bool:
+    """Whether --background has a meaning for it. TFLite's own decoder has that first."""
+    return family == "fomo" or (family == "ssd" and not ssd.post_process_of(model))
+
+
 def decoder_for(model: Model, family: str, trial: Trial) -> Operator:
     """The layer that follows the model's own. Its last input is the threshold."""
     picture = len(model.inputs) == 1 and picture_of(model.inputs[0])
@@ -60,6 +65,7 @@ def _as_the_user_says(decoding: Decoding, head: Head) -> Decoding:
         "anchors": all(part.anchors is None for part in decoding.parts),
         "boxes": decoding.rivals is Rivals.NONE or decoding.parts[0].anchors is not None,
         "box_order": family != "ssd" or bool(ssd.post_process_of(model)) or has_own_anchors,
+        "background": not can_place_background(model, family),
         "scores": family not in ("yolov5", "yolov8"),
         "channels": family in ("ssd", "blazeface"),
     }

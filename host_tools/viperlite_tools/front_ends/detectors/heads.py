@@ -140,6 +140,13 @@ class Head:
             return None
         return "fractions" if seen.max() < 2 else "pixels" if seen.max() > far else None
 
+    @property
+    def is_background_first(self) -> bool:
+        return self.model.options.background != "last"
+
+    def without_background(self, scores: Columns) -> Columns:
+        return scores[1:] if self.is_background_first else scores[:-1]
+
     def anchors(self, columns: int, meaning: str) -> np.ndarray:
         """The user's."""
         given = self.model.options.anchors
@@ -158,6 +165,10 @@ class Head:
             f"{self.model.name} gives {outputs}, and {self.family} gives {expected}. Check "
             "--detector: docs/detectors.md has each family's outputs"
         )
+
+
+def is_background(label: str) -> bool:
+    return label.strip("_").lower() == "background"
 
 
 def tables_of(tensor: Tensor) -> list[Columns]:

@@ -33,7 +33,7 @@ def grid_of(head: Head, least_channels: int, sign: Callable[[Grid], bool]) -> Gr
     output, given = head.model.outputs[0], head.model.options.channels
     grids = [
         Grid(Columns(output, places.reshape(-1, places.shape[2])), *places.shape[:2])
-        for channels, places in grids_of(output).items()
+        for channels, places in grids_of(output)
         if given in (None, channels)
     ]
     grids = narrowed(

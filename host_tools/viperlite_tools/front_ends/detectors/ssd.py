@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.errors import UsageError
-from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
+from viperlite_tools.front_ends.detectors.heads import Head, Pair, is_background, tables_of
 from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.graph.detection import (
     Coding,
@@ -59,7 +59,8 @@ def single_shot(head: Head) -> Decoding:
     scores = pairs[0][1]
     logits = stated.logits if stated else _are_logits(head, scores)
     background = scores.count > 1 and _has_background(head, scores, logits)
-    pairs = [(boxes, classes[int(background) :]) for boxes, classes in pairs]
+    if background:
+        pairs = [(boxes, head.without_background(classes)) for boxes, classes in pairs]
     classes = pairs[0][1].count
     decoding = Decoding(
         [],
@@ -68,7 +69,7 @@ def single_shot(head: Head) -> Decoding:
         overlap=0.45,
         rivals=Rivals.EVERY_CLASS if classes > 1 and len(pairs) == 1 else Rivals.SAME_CLASS,
         logits=logits,
-        background=background,
+        background=background and head.is_background_first,
     )
 
     blank = np.vstack([head.blank(boxes) for boxes, _ in pairs])
@@ -81,13 +82,17 @@ def single_shot(head: Head) -> Decoding:
         parts = _parts(head, pairs, anchors, "yx")
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
     are_corners = _are_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
+    if not are_corners and blank.min() >= 0 and _order_on_a_grid(blank):  # it added its anchors
+        parts = _parts(head, pairs, None, _order_of_finished(head, blank))
+        factors = head.box_factors(pairs[0][0])
+        return replace(decoding, parts=parts, coding=Coding.CENTRES, factors=factors)
     if are_corners or model.options.boxes:
         if not are_corners and _are_offsets(head, pairs):
             raise UsageError(
                 f"{model.name} gives offsets from anchors, not corners: leave out --boxes, and "
                 "give --anchors"
             )
-        parts = _parts(head, pairs, None, _order_of_corners(head, blank))
+        parts = _parts(head, pairs, None, _order_of_finished(head, blank))
         return replace(decoding, parts=parts, factors=head.box_factors(pairs[0][0]))
     anchors = _anchors(head, pairs)
     parts = _parts(head, pairs, anchors, _order_of_anchors(head, anchors))
@@ -156,10 +161,11 @@ def _are_logits(head: Head, scores: Columns) -> bool:
 
 
 def _has_background(head: Head, scores: Columns, logits: bool) -> bool:
-    """Whether its labels or a softmax show that the first score is no object's."""
+    """Whether the user or a softmax says that one score is no object's."""
     labels = head.model.labels
-    is_named = len(labels) == scores.count and labels[0].strip("_").lower() == "background"
-    if is_named or len(labels) == scores.count - 1 or head.passes(scores, Trait.SOFTMAX):
+    is_named = len(labels) == scores.count and is_background(labels[0])
+    is_said = is_named or head.model.options.background or len(labels) == scores.count - 1
+    if is_said or head.passes(scores, Trait.SOFTMAX):
         return True
     if logits or head.passes(scores, Trait.PROBABILITY):
         return False
@@ -195,16 +201,29 @@ def _anchors(head: Head, pairs: list[Pair]) -> np.ndarray:
 
 def _order_of_anchors(head: Head, anchors: np.ndarray) -> str:
     """--anchors has x first, unless the user or the anchors' own grid says otherwise."""
-    return head.model.options.box_order or _order_on_a_grid(anchors) or "xy"
+    if given := head.model.options.box_order:
+        return given
+    if not (order := _order_on_a_grid(anchors)):
+        return "xy"
+    # The picture's longer side has more places, unless the anchors go down the grid's columns.
+    first, second = (len(np.unique(column)) for column in anchors[:, :2].round(4).T)
+    more_across = first - second if order == "xy" else second - first
+    if more_across * (head.picture.width - head.picture.height) < 0:
+        raise _unknown_order(head, "anchors")
+    return order
 
 
-def _order_of_corners(head: Head, blank: np.ndarray) -> str:
+def _order_of_finished(head: Head, blank: np.ndarray) -> str:
     if order := head.model.options.box_order or _order_on_a_grid(blank):
         return order
     if head.picture.planar:  # only TensorFlow has y first, and its pictures have channels last
         return "xy"
-    raise UsageError(
-        f"{head.model.name} does not show whether its corners have x or y first. Give "
+    raise _unknown_order(head, "corners")
+
+
+def _unknown_order(head: Head, what: str) -> UsageError:
+    return UsageError(
+        f"{head.model.name} does not show whether its {what} have x or y first. Give "
         "--box-order xy, as PyTorch has them, or --box-order yx, as TensorFlow has"
     )
 
@@ -212,14 +231,11 @@ def _order_of_corners(head: Head, blank: np.ndarray) -> str:
 def _order_on_a_grid(boxes: np.ndarray) -> str | None:
     """Anchors go along the rows of a grid, so x changes far more often. None if on no grid."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2 if _are_corners(boxes) else boxes[:, :2]
-    steps, spans = np.diff(centres, axis=0), np.ptp(centres, axis=0)
-    returns = (steps < -spans / 3).sum(axis=0)
-    moves = steps[(abs(steps) > spans / 100).any(axis=1)]
-    for order, x, y in ("xy", 0, 1), ("yx", 1, 0):
-        along = (moves[:, x] > 4 * abs(moves[:, y])).sum()
-        if returns[x] > 2 * returns[y] and along > len(moves) / 2:
-            return order
-    return None
+    spans = np.ptp(centres, axis=0)
+    moves = abs(np.diff(centres, axis=0)) > spans / 200
+    first, second = (moves & ~moves[:, ::-1]).sum(axis=0)  # along one axis alone
+    is_grid = spans.all() and first + second >= max(2, moves.any(axis=1).sum() * 0.4)
+    return None if not is_grid or first == second else "xy" if first > second else "yx"
 
 
 def _parts(

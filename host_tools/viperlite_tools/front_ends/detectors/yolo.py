@@ -6,7 +6,7 @@ import numpy as np
 
 from viperlite_tools.errors import UsageError
 from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
-from viperlite_tools.front_ends.detectors.layouts import grid_of, narrowed
+from viperlite_tools.front_ends.detectors.layouts import Grid, grid_of, narrowed
 from viperlite_tools.graph.detection import Coding, Columns, Decoding, Part, Scoring
 from viperlite_tools.kinds import Trait
 from viperlite_tools.model.pictures import grids_of
@@ -25,6 +25,7 @@ def version_2(head: Head) -> Decoding:
     grid = grid_of(head, 6, lambda grid: grid.cells.count == labelled)
     if not grid or grid.cells.count % len(sizes) or grid.cells.count < 6 * len(sizes):
         raise head.mismatch(f"a box, an objectness and classes for each of {len(sizes)} anchors")
+    _check_raw_grid(head, grid, sizes)
     output, rows, columns = grid.cells.tensor, grid.rows, grid.columns
     corners = np.indices((rows, columns))[::-1].reshape(2, -1).T
     cells, parts = grid.cells.places.reshape(rows * columns, len(sizes), -1), []
@@ -48,6 +49,20 @@ def version_2(head: Head) -> Decoding:
     )
 
 
+def _check_raw_grid(head: Head, grid: Grid, sizes: np.ndarray) -> None:
+    if head.passes(grid.cells, Trait.GATE):
+        raise UsageError(
+            f"{head.model.name} ends with sigmoids, and yolov2's decoder applies its own. Export "
+            "it up to its last convolution"
+        )
+    pictures = sizes / (grid.columns, grid.rows)
+    if pictures.max(axis=1).min() > 1 or np.median(pictures) > 1.5:
+        raise UsageError(
+            f"--anchors are larger than the grid of {grid.columns}x{grid.rows} cells. If they are "
+            f"in pixels, divide them by {head.picture.width / grid.columns:g}"
+        )
+
+
 def version_5(head: Head) -> Decoding:
     boxes, scores = _boxes_and_scores(head, has_objectness=True)
     blank = head.blank(boxes)
@@ -64,7 +79,7 @@ def version_5(head: Head) -> Decoding:
         threshold=_THRESHOLD,
         overlap=0.45,
         scoring=Scoring.PRODUCT if unit == 1 else Scoring.OBJECTNESS,  # as Seeed scores its own
-        coding=Coding.CENTRES,
+        coding=_coding(head, boxes, scores),
         factors=head.box_factors(boxes),
         unit=unit,
     )
@@ -81,10 +96,18 @@ def version_8(head: Head) -> Decoding:
         scores.count,
         threshold=_THRESHOLD,
         overlap=0.7,
-        coding=Coding.CENTRES,
+        coding=_coding(head, boxes, scores),
         factors=head.box_factors(boxes),
         unit=_score_unit(head, scores),
     )
+
+
+def _coding(head: Head, boxes: Columns, scores: Columns) -> Coding:
+    """Over the anchors, two corners spread alike and together. A size does not follow a centre."""
+    if not _are_halves(head, scores) or boxes.rows < 2:
+        return Coding.CENTRES
+    (first, both), (_, third) = np.cov(head.blank(boxes[[0, 2]]).T)
+    return Coding.CORNERS if abs(first - third) < abs(both) / 4 else Coding.CENTRES
 
 
 def _other_family(head: Head, finding: str, family: str) -> UsageError:
@@ -154,7 +177,7 @@ def _by_what_is_known(head: Head, pairs: list[Pair], has_objectness: bool) -> li
         """YOLOv5 has its table by rows and YOLOv8 by columns, with more boxes than values."""
         boxes, scores = pair
         own = "last" if has_objectness else "first"
-        return _channels_of(boxes) == own and scores.rows >= 4 + scores.count
+        return _channels_of(boxes) == own and scores.rows > 4 + scores.count
 
     def has_room_for_its_classes(pair: Pair) -> bool:
         """No detector has hundreds of classes and only a few boxes to find them with."""
@@ -197,5 +220,5 @@ def _shown_units(head: Head, scores: Columns) -> str:
     raise UsageError(
         f"{name} has no sigmoid on its scores, which run from {low:.3g} to {high:.3g}. If they "
         "are logits, export it with its last layers. If they are finished, give --scores "
-        "fractions or --scores percent"
+        "fractions or --scores percent. If its table lies the other way, give --channels"
     )
