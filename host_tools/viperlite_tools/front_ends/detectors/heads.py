@@ -47,8 +47,8 @@ class Head:
 
     def _after_weights(self, fill: Callable[[Tensor], ArrayLike]) -> dict[Tensor, np.ndarray]:
         """The outputs, when each tensor that the last layers start from is filled so."""
-        outputs = self.model.outputs
-        layers = last_layers(self.model, *outputs)
+        outputs, front_end = self.model.outputs, self.model.front_end
+        layers = last_layers(front_end.network if front_end else self.model, *outputs)
         written = {y for op in layers for y in op.outputs}
         read = dict.fromkeys([*(x for op in layers for x in op.inputs), *outputs])
         inputs = [x for x in read if x not in written and x.data is None]
