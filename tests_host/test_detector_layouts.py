@@ -176,6 +176,32 @@ def test_narrow_grids_show_that_y_is_first(grids):
     assert found.parts[0].boxes.places[0].tolist() == [1, 0, 3, 2]
 
 
+@pytest.mark.parametrize(("order", "columns"), [("xy", [0, 1, 2, 3]), ("yx", [1, 0, 3, 2])])
+def test_boxes_that_are_clipped_to_the_picture_show_their_order(order, columns):
+    anchors = [
+        ((x + 0.5) / side, (y + 0.5) / (side // 2), size * ratio, size / ratio)
+        for side, size in ((8, 0.2), (4, 0.5), (2, 0.8))
+        for y, x in np.ndindex(side // 2, side)
+        for ratio in (1, 1.4, 0.7, 1.7, 0.6)
+    ]
+    centres, sizes = np.hsplit(np.array(anchors), 2)
+    corners = np.hstack([centres - sizes / 2, centres + sizes / 2]).clip(0, 1)[:, columns]
+    found = decoding(planted([corners[None], np.zeros((1, len(corners), 1))]), detector="ssd")
+    assert found.parts[0].boxes.places[0].tolist() == columns
+
+
+def test_corners_of_no_size_and_levels_that_round_differently():
+    points = np.tile(SSD_ANCHORS[::2, :2], 2)[None]
+    halves = np.repeat([0.498, 0.502], 72).reshape(1, 48, 3)
+    for family in "ssd", "yolov8":
+        assert decoding(planted([points, halves]), detector=family).coding.name == "CORNERS"
+
+
+def test_published_anchors_may_outgrow_a_small_grid():
+    voc = "1.08,1.19,3.42,4.41,6.63,11.38,9.42,5.11,16.62,10.52"
+    assert decoding(planted([np.zeros((1, 2, 2, 30))]), detector="yolov2", anchors=voc).parts
+
+
 @pytest.mark.parametrize("family", ["yolov8", "ssd"])
 def test_the_last_layers_show_corners_or_centres(family):
     centres, sizes = np.hsplit(SSD_ANCHORS, 2)

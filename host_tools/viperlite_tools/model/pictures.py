@@ -69,11 +69,14 @@ def known_pixel_range(model: Model) -> tuple[float, float] | None:
 
 def _is_symmetric(graph: Graph, core: Tensor) -> bool:
     """Whether its quantiser centres every range on 0, as it then does for pixels from 0 to 1."""
+    if core.dtype != "int8":
+        return core.dtype == "int16"
     sums = [op.output for op in graph.operators if has(op, Trait.WEIGHTED)]
-    # TFLite's int8 is seldom so, and there a layer or two on centred pixels are centred by chance.
-    is_enough = bool(graph.original) or len(sums) > 2
-    is_centred = is_enough and not any(x.zero_point for x in (core, *sums))
-    return core.dtype == "int16" or (core.dtype == "int8" and is_centred)
+    if any(x.zero_point for x in (core, *sums)):
+        return False
+    # In a .tflite, a linear layer or two on centred pixels may well be centred by chance.
+    rectifies = any(has(op, Trait.RECTIFIER) or op.activation == "RELU" for op in graph.operators)
+    return bool(graph.original) or len(sums) > 2 or rectifies
 
 
 def _is_about(ends: tuple[float, float], low: float, high: float, slack: float = _SLACK) -> bool:

@@ -8,6 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from viperlite_tools.errors import UsageError
+from viperlite_tools.front_ends.detectors.boxes import (
+    are_clipped,
+    could_be_corners,
+    order_on_a_grid,
+    spread_like_corners,
+)
 from viperlite_tools.front_ends.detectors.heads import Head, Pair, is_background, tables_of
 from viperlite_tools.graph import Graph, Operator
 from viperlite_tools.graph.detection import (
@@ -81,11 +87,12 @@ def single_shot(head: Head) -> Decoding:
         coding = Coding.OFFSETS if stated.is_exponential else Coding.SHIFTS
         parts = _parts(head, pairs, anchors, "yx")
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
-    are_corners = _are_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
-    if not are_corners and blank.min() >= 0 and _order_on_a_grid(blank):  # it added its anchors
+    are_corners = could_be_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
+    if not are_corners and blank.min() >= 0 and order_on_a_grid(blank):  # it added its anchors
         parts = _parts(head, pairs, None, _order_of_finished(head, blank))
         factors = head.box_factors(pairs[0][0])
-        return replace(decoding, parts=parts, coding=Coding.CENTRES, factors=factors)
+        coding = Coding.CORNERS if spread_like_corners(blank) else Coding.CENTRES
+        return replace(decoding, parts=parts, coding=coding, factors=factors)
     if are_corners or model.options.boxes:
         if not are_corners and _are_offsets(head, pairs):
             raise UsageError(
@@ -172,10 +179,6 @@ def _has_background(head: Head, scores: Columns, logits: bool) -> bool:
     return head.sums_to_one(scores)
 
 
-def _are_corners(boxes: np.ndarray) -> bool:
-    return bool((boxes[:, 2:] > boxes[:, :2]).all())
-
-
 def _are_offsets(head: Head, pairs: list[Pair]) -> bool:
     """As corners, many would be inside out."""
     boxes = head.seen(pairs[0][0][:4])
@@ -191,7 +194,8 @@ def _anchors(head: Head, pairs: list[Pair]) -> np.ndarray:
     if head.family == "ssd" and not head.model.options.anchors and not _are_offsets(head, pairs):
         meaning += ". If it gives finished corners, give --boxes instead"
     anchors = head.anchors(4, meaning)
-    if len(anchors) > _FEW_ROWS and _are_corners(anchors):
+    is_sure = len(anchors) > _FEW_ROWS or anchors.min() < 0 or spread_like_corners(anchors)
+    if could_be_corners(anchors) and is_sure:
         raise UsageError("--anchors holds corners: give each anchor's centre and size")
     if anchors[:, :2].max() > 2:
         size = head.picture.width, head.picture.height
@@ -203,18 +207,20 @@ def _order_of_anchors(head: Head, anchors: np.ndarray) -> str:
     """--anchors has x first, unless the user or the anchors' own grid says otherwise."""
     if given := head.model.options.box_order:
         return given
-    if not (order := _order_on_a_grid(anchors)):
+    if not (order := order_on_a_grid(anchors)):
+        if are_clipped(anchors) and len(anchors) > _FEW_ROWS and not head.picture.planar:
+            raise _unknown_order(head, "anchors")  # too few are whole to show their grid
         return "xy"
     # The picture's longer side has more places, unless the anchors go down the grid's columns.
     first, second = (len(np.unique(column)) for column in anchors[:, :2].round(4).T)
     more_across = first - second if order == "xy" else second - first
-    if more_across * (head.picture.width - head.picture.height) < 0:
+    if more_across * (head.picture.width - head.picture.height) < 0 and not are_clipped(anchors):
         raise _unknown_order(head, "anchors")
     return order
 
 
 def _order_of_finished(head: Head, blank: np.ndarray) -> str:
-    if order := head.model.options.box_order or _order_on_a_grid(blank):
+    if order := head.model.options.box_order or order_on_a_grid(blank):
         return order
     if head.picture.planar:  # only TensorFlow has y first, and its pictures have channels last
         return "xy"
@@ -226,16 +232,6 @@ def _unknown_order(head: Head, what: str) -> UsageError:
         f"{head.model.name} does not show whether its {what} have x or y first. Give "
         "--box-order xy, as PyTorch has them, or --box-order yx, as TensorFlow has"
     )
-
-
-def _order_on_a_grid(boxes: np.ndarray) -> str | None:
-    """Anchors go along the rows of a grid, so x changes far more often. None if on no grid."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 if _are_corners(boxes) else boxes[:, :2]
-    spans = np.ptp(centres, axis=0)
-    moves = abs(np.diff(centres, axis=0)) > spans / 200
-    first, second = (moves & ~moves[:, ::-1]).sum(axis=0)  # along one axis alone
-    is_grid = spans.all() and first + second >= max(2, moves.any(axis=1).sum() * 0.4)
-    return None if not is_grid or first == second else "xy" if first > second else "yx"
 
 
 def _parts(

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from viperlite_tools.errors import UsageError
+from viperlite_tools.front_ends.detectors.boxes import spread_like_corners
 from viperlite_tools.front_ends.detectors.heads import Head, Pair, tables_of
 from viperlite_tools.front_ends.detectors.layouts import Grid, grid_of, narrowed
 from viperlite_tools.graph.detection import Coding, Columns, Decoding, Part, Scoring
@@ -55,11 +56,10 @@ def _check_raw_grid(head: Head, grid: Grid, sizes: np.ndarray) -> None:
             f"{head.model.name} ends with sigmoids, and yolov2's decoder applies its own. Export "
             "it up to its last convolution"
         )
-    pictures = sizes / (grid.columns, grid.rows)
-    if pictures.max(axis=1).min() > 1 or np.median(pictures) > 1.5:
+    if (sizes >= (grid.columns, grid.rows)).any(axis=1).all():
         raise UsageError(
-            f"--anchors are larger than the grid of {grid.columns}x{grid.rows} cells. If they are "
-            f"in pixels, divide them by {head.picture.width / grid.columns:g}"
+            f"--anchors are all as large as the grid of {grid.columns}x{grid.rows} cells. If "
+            f"they are in pixels, divide them by {head.picture.width / grid.columns:g}"
         )
 
 
@@ -103,11 +103,8 @@ def version_8(head: Head) -> Decoding:
 
 
 def _coding(head: Head, boxes: Columns, scores: Columns) -> Coding:
-    """Over the anchors, two corners spread alike and together. A size does not follow a centre."""
-    if not _are_halves(head, scores) or boxes.rows < 2:
-        return Coding.CENTRES
-    (first, both), (_, third) = np.cov(head.blank(boxes[[0, 2]]).T)
-    return Coding.CORNERS if abs(first - third) < abs(both) / 4 else Coding.CENTRES
+    are_corners = _are_halves(head, scores) and spread_like_corners(head.blank(boxes))
+    return Coding.CORNERS if are_corners else Coding.CENTRES
 
 
 def _other_family(head: Head, finding: str, family: str) -> UsageError:
@@ -117,7 +114,7 @@ def _other_family(head: Head, finding: str, family: str) -> UsageError:
 def _are_halves(head: Head, scores: Columns) -> bool:
     """As a YOLO's own last layers make them from zeros, with each box on its anchor."""
     blank = head.blank(scores)
-    return bool(blank.min() == blank.max() > 0)
+    return bool(blank.min() > 0.9 * blank.max() > 0)  # each level may round them in its own way
 
 
 def _boxes_and_scores(head: Head, has_objectness: bool) -> Pair:
