@@ -88,7 +88,7 @@ def single_shot(head: Head) -> Decoding:
         parts = _parts(head, pairs, anchors, "yx")
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
     are_corners = could_be_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
-    if not are_corners and blank.min() >= 0 and order_on_a_grid(blank):  # it added its anchors
+    if not are_corners and blank[:, :2].min() > 0 and order_on_a_grid(blank):  # on its anchors
         parts = _parts(head, pairs, None, _order_of_finished(head, blank))
         factors = head.box_factors(pairs[0][0])
         coding = Coding.CORNERS if spread_like_corners(blank) else Coding.CENTRES
