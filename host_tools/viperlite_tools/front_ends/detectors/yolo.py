@@ -56,9 +56,9 @@ def _check_raw_grid(head: Head, grid: Grid, sizes: np.ndarray) -> None:
             f"{head.model.name} ends with sigmoids, and yolov2's decoder applies its own. Export "
             "it up to its last convolution"
         )
-    if (sizes >= (grid.columns, grid.rows)).any(axis=1).all():
+    if (sizes > (grid.columns, grid.rows)).any(axis=1).all():
         raise UsageError(
-            f"--anchors are all as large as the grid of {grid.columns}x{grid.rows} cells. If "
+            f"--anchors are all larger than the grid of {grid.columns}x{grid.rows} cells. If "
             f"they are in pixels, divide them by {head.picture.width / grid.columns:g}"
         )
 
