@@ -57,6 +57,10 @@ def option(
     return field(default=default, metadata={"spelling": Spelling(topic, metavar, help, parse)})
 
 
+def choice(topic: Topic, words: tuple[str, ...], help: str) -> Any:
+    return option(topic, f"{{{','.join(words)}}}", help, _one_of(*words))
+
+
 def _bytes(given: int | str) -> int:
     if not str(given).isdecimal() or int(given) < 1:
         raise ValueError("a whole number of bytes from 1 up")
@@ -198,12 +202,11 @@ class Options:
         _numbers,
     )
     std: tuple[float, ...] | None = option(Topic.TRAINING, "S[,S...]", "see --mean", _deviations)
-    fit: str | None = option(
+    fit: str | None = choice(
         Topic.TRAINING,
-        "{crop,stretch,pad}",
+        ("crop", "stretch", "pad"),
         "how a picture of another shape was fitted to the input (default: files are stretched, "
         "and a camera's frames cropped)",
-        _one_of("crop", "stretch", "pad"),
     )
     layout: str | None = option(
         Topic.TRAINING,
@@ -244,35 +247,30 @@ class Options:
         "a box is dropped if it overlaps a better one by more (default: the family's)",
         _fraction,
     )
-    boxes: str | None = option(
+    boxes: str | None = choice(
         Topic.DETECTOR,
-        "{pixels,fractions}",
+        ("pixels", "fractions"),
         "the units of finished boxes, where the file does not show them",
-        _one_of("pixels", "fractions"),
     )
-    box_order: str | None = option(
+    box_order: str | None = choice(
         Topic.DETECTOR,
-        "{xy,yx}",
+        ("xy", "yx"),
         "of ssd's boxes and anchors, where they do not show it; TensorFlow has y first",
-        _one_of("xy", "yx"),
     )
-    scores: str | None = option(
+    scores: str | None = choice(
         Topic.DETECTOR,
-        "{fractions,percent}",
+        ("fractions", "percent"),
         "the units of a YOLO table's scores, where the file does not show them",
-        _one_of("fractions", "percent"),
     )
-    channels: str | None = option(
+    channels: str | None = choice(
         Topic.DETECTOR,
-        "{first,last}",
+        ("first", "last"),
         "the axis of the output that holds each place's values, where the file does not show it",
-        _one_of("first", "last"),
     )
-    background: str | None = option(
+    background: str | None = choice(
         Topic.DETECTOR,
-        "{first,last}",
+        ("first", "last"),
         "its place among the classes of ssd or fomo (default: as the labels say, or first)",
-        _one_of("first", "last"),
     )
     keep_state: bool = option(
         Topic.FEEDING, None, "carry a whole-sequence LSTM's state from row to row", bool, False

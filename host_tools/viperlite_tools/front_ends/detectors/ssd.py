@@ -87,23 +87,29 @@ def single_shot(head: Head) -> Decoding:
         coding = Coding.OFFSETS if stated.is_exponential else Coding.SHIFTS
         parts = _parts(head, pairs, anchors, "yx")
         return replace(decoding, parts=parts, coding=coding, factors=stated.factors)
-    are_corners = could_be_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors)
-    if not are_corners and blank[:, :2].min() > 0 and order_on_a_grid(blank):  # on its anchors
+    if coding := _finished_coding(head, pairs, blank):
         parts = _parts(head, pairs, None, _order_of_finished(head, blank))
-        factors = head.box_factors(pairs[0][0])
-        coding = Coding.CORNERS if spread_like_corners(blank) else Coding.CENTRES
-        return replace(decoding, parts=parts, coding=coding, factors=factors)
-    if are_corners or model.options.boxes:
-        if not are_corners and _are_offsets(head, pairs):
-            raise UsageError(
-                f"{model.name} gives offsets from anchors, not corners: leave out --boxes, and "
-                "give --anchors"
-            )
-        parts = _parts(head, pairs, None, _order_of_finished(head, blank))
-        return replace(decoding, parts=parts, factors=head.box_factors(pairs[0][0]))
+        return replace(decoding, parts=parts, coding=coding, factors=head.box_factors(pairs[0][0]))
     anchors = _anchors(head, pairs)
     parts = _parts(head, pairs, anchors, _order_of_anchors(head, anchors))
     return replace(decoding, parts=parts, coding=Coding.OFFSETS, factors=_VARIANCES)
+
+
+def _finished_coding(head: Head, pairs: list[Pair], blank: np.ndarray) -> Coding | None:
+    """None if its boxes are offsets from anchors."""
+    model = head.model
+    if could_be_corners(blank) and (len(blank) > _FEW_ROWS or not model.options.anchors):
+        return Coding.CORNERS
+    if blank[:, :2].min() > 0 and order_on_a_grid(blank):  # each is on its anchor
+        return Coding.CORNERS if spread_like_corners(blank) else Coding.CENTRES
+    if not model.options.boxes:
+        return None
+    if _are_offsets(head, pairs):
+        raise UsageError(
+            f"{model.name} gives offsets from anchors, not corners: leave out --boxes, and "
+            "give --anchors"
+        )
+    return Coding.CORNERS
 
 
 def blazeface(head: Head) -> Decoding:

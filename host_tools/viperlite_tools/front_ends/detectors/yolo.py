@@ -209,7 +209,8 @@ def _shown_units(head: Head, scores: Columns) -> str:
                 "picture, or that has its boxes and its scores in two outputs"
             )
         return "fractions"
-    low, high = head.seen(scores).min(), head.seen(scores).max()
+    seen = head.seen(scores)
+    low, high = seen.min(), seen.max()
     if low > -2 and (is_coarse or high > 10):
         return "percent"
     if low > -2 and high < 2:
