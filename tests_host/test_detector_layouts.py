@@ -1,6 +1,7 @@
 """How a detector's outputs lie, and their units: what shows that, and what must be asked."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests_host.helpers.detector_vectors import SSD_ANCHORS, outputs
@@ -162,6 +163,18 @@ def test_a_grid_or_the_user_says_whether_y_is_first(order, columns):
     assert first_box(in_rows) == first_box(in_no_order, box_order=order) == columns
     with pytest.raises(ViperliteError, match="--box-order xy"):
         first_box(in_no_order)
+
+
+def test_a_picture_with_its_channels_first_does_not_show_the_order_of_corners(tmp_path):
+    body = "mean = ReduceMean <keepdims = 0> (x) boxes = Add(mean, corners) y = Mul(mean, ones)"
+    corners, ones = np.float32([[[0.1, 0.2, 0.5, 0.4]] * 5]), np.ones((1, 5, 1))
+    path = written(tmp_path, "float[1, 3, 16, 16] x", body, corners=corners, ones=ones)
+    file = onnx.load(path)
+    file.graph.output.append(onnx.helper.make_empty_tensor_value_info("boxes"))
+    onnx.save(file, path)
+    with pytest.raises(ViperliteError, match="--box-order xy"):
+        decoding(path, detector="ssd")
+    assert decoding(path, detector="ssd", box_order="yx").parts[0].boxes.places[0, 0] == 1
 
 
 @pytest.mark.parametrize("grids", [[(6, 2), (3, 1), (2, 1)], [(2, 2), (1, 1)], [(1, 4), (2, 6)]])

@@ -214,7 +214,7 @@ def _order_of_anchors(head: Head, anchors: np.ndarray) -> str:
     if given := head.model.options.box_order:
         return given
     if not (order := order_on_a_grid(anchors)):
-        if are_clipped(anchors) and len(anchors) > _FEW_ROWS and not head.picture.planar:
+        if are_clipped(anchors) and len(anchors) > _FEW_ROWS:
             raise _unknown_order(head, "anchors")  # too few are whole to show their grid
         return "xy"
     # The picture's longer side has more places, unless the anchors go down the grid's columns.
@@ -228,8 +228,6 @@ def _order_of_anchors(head: Head, anchors: np.ndarray) -> str:
 def _order_of_finished(head: Head, blank: np.ndarray) -> str:
     if order := head.model.options.box_order or order_on_a_grid(blank):
         return order
-    if head.picture.planar:  # only TensorFlow has y first, and its pictures have channels last
-        return "xy"
     raise _unknown_order(head, "corners")
 
 
