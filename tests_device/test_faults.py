@@ -1,5 +1,6 @@
 """The link under faults. A model that sums its inputs shows any run that is lost or repeated."""
 
+import os
 import random
 import signal
 import subprocess
@@ -50,6 +51,12 @@ def slow_down(board, seconds):
     )
 
 
+def once(spoil):
+    """For `Relay.tamper`: the first burst is spoiled, and the others pass."""
+    spoilers = iter([spoil])
+    return lambda burst: next(spoilers, bytes)(burst)
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     for module in (link, remote):
@@ -84,8 +91,16 @@ def test_a_long_request_that_loses_whole_blocks(viperlite_port, tmp_path):
         board.run(compiled_for(board, reshape(len(data)))) as run,
     ):
         run.invoke([data])
-        once = iter([True])
-        relay.tamper = lambda burst: burst[:100] if next(once, False) else burst
+        relay.tamper = once(lambda burst: burst[:100])
+        assert run.invoke([data]) == (True, [data])
+        assert run.link.retries
+
+
+def test_data_is_not_taken_for_a_request_when_the_marker_is_lost():
+    data = bytes(byte ^ frame.FLIP for byte in b"#Qq announces 16 blocks")
+    graph = reshape(len(data))
+    with through_relay() as (relay, board), board.run(compiled_for(board, graph)) as run:
+        relay.tamper = once(lambda burst: burst[1:])
         assert run.invoke([data]) == (True, [data])
         assert run.link.retries
 
@@ -187,14 +202,45 @@ def test_mutated_replies_are_never_taken_and_hide_no_others():
 def test_a_byte_that_noise_turns_into_ctrl_c_costs_no_state():
     with through_relay() as (relay, board), counting(board) as counter:
         for at in (0, 1, 9, 19):
-            spoiled = iter([True])
-            relay.tamper = lambda data, at=at, spoiled=spoiled: (
-                data[:at] + b"\x03" + data[at + 1 :] if next(spoiled, False) else data
-            )
+            relay.tamper = once(lambda data, at=at: data[:at] + b"\x03" + data[at + 1 :])
             counter.count(2)
         slow_down(board, 0.8)
         relay.tamper = lambda data: b"\x03" if frame.POLL in data else data
         counter.count(2)
+        relay.tamper = None
+
+
+def header(status, length=0):
+    return frame.wrap_reply(status, 0, length, 0, bytes(length))[0]
+
+
+@pytest.mark.parametrize(
+    ("noise", "damaged_header"),
+    [(b"\x03\x01", b""), (b"\x03", header(frame.STOPPED, 50_000))],
+    ids=["in the raw REPL, which has no echo", "with its echo inside a frame that never ends"],
+)
+def test_a_server_that_stopped_unheard_is_found(noise, damaged_header):
+    with through_relay() as (relay, board), counting(board) as counter:
+        counter.count()
+        relay.tamper = once(lambda _: noise)
+        relay.tamper_answer = lambda data: data.replace(header(frame.STOPPED), damaged_header)
+        counter.count()
+        relay.tamper_answer = None
+        assert counter.remote.link.retries
+
+
+def test_a_server_that_started_unheard_is_not_put_at_risk_of_a_soft_reset():
+    def lose_one_start(data):
+        if header(frame.STARTED) in data:
+            relay.tamper_answer = None
+            relay.tamper = lambda data: data.replace(b"\x04", b"\x04\x04")
+        return data.replace(header(frame.STARTED), b"")
+
+    with through_relay() as (relay, board), counting(board) as counter:
+        counter.remote.link.pause()
+        relay.tamper_answer = lose_one_start
+        counter.count()
+        assert relay.tamper
         relay.tamper = None
 
 
@@ -308,6 +354,33 @@ def test_ctrl_c_on_the_host_leaves_a_clean_board(pytestconfig):
         stop_a_host(started.port, signal.SIGINT, pytestconfig.rootpath)
         with device.connect(started.port) as board:
             assert files_on(board) == {}
+
+
+SUSPENDED_HOST = """
+import os, signal, sys
+from tests_device.helpers.counting import counting
+from viperlite_tools import device
+from viperlite_tools.device import console, link, remote
+link.PATIENCE = remote.PATIENCE = 2.0
+write = console.Console.write
+def write_and_suspend(self, data):
+    console.Console.write = write
+    write(self, data)
+    os.kill(os.getpid(), signal.SIGSTOP)
+with device.connect(sys.argv[1]) as board, counting(board) as counter:
+    console.Console.write = write_and_suspend
+    counter.count(3)
+"""
+
+
+def test_a_host_that_was_suspended_does_not_blame_the_board(pytestconfig):
+    with emulator() as started:
+        command = [sys.executable, "-c", SUSPENDED_HOST, started.port]
+        with subprocess.Popen(command, cwd=pytestconfig.rootpath) as host:
+            os.waitpid(host.pid, os.WUNTRACED)
+            time.sleep(2.5)
+            host.send_signal(signal.SIGCONT)
+        assert host.returncode == 0
 
 
 def test_a_killed_host_leaves_a_repl(pytestconfig):

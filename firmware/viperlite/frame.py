@@ -18,12 +18,13 @@ REPLY_BYTES = 15
 CHECKSUM = "<I"
 CHECKSUM_BYTES = 4
 
-# A request is one line, with nothing in it that interrupts the board or makes a REPL act. Its
-# bytes are flipped first, so that those to escape are not small numbers, which weights mostly are.
+# A request is one line, with nothing in it that interrupts the board, makes a REPL run code, or
+# passes for a marker if the true one is lost. Its bytes are flipped first, so that those to escape
+# are not small numbers, which weights mostly are.
 FLIP = 0x80
 ESCAPE = 0xC1
-ESCAPED = b"\xc1\x03\x04\n\r"  # each goes as ESCAPE, then itself with ESCAPE_FLIP
-ESCAPE_FLIP = 0x20
+ESCAPED = b"\xc1\x03\x04\n\r#"  # each goes as ESCAPE, then itself with ESCAPE_FLIP
+ESCAPE_FLIP = 0x40
 
 # After its marker, a request says in two letters, "Aa" for none, how many blocks the board may
 # read without looking for the newline. The last bytes are left out, in case some get lost.

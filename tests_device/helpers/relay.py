@@ -21,12 +21,13 @@ class Relay:
     `damage` is the chance that a byte, going either way, is dropped, corrupted or repeated.
     `logging` is the chance that a log line lands somewhere inside a burst from the board.
     `uart` imitates an ESP32: 115200 baud, and a ring that overflows unless the board has answered.
-    `tamper(data)` may rewrite each burst from the host. `silent` swallows everything.
+    `tamper(data)` may rewrite each burst from the host, and `tamper_answer` each from the board.
+    `silent` swallows everything.
     """
 
     def __init__(self, board_port, *, damage=0.0, logging=0.0, uart=False, seed=0):
         self.damage, self.logging, self.uart = damage, logging, uart
-        self.tamper = None
+        self.tamper = self.tamper_answer = None
         self.silent = False
         self.damaged = self.logged = self.overflowed = self.sent = 0
         self._random = random.Random(seed)
@@ -79,6 +80,8 @@ class Relay:
 
     def _to_host(self, data):
         self._unanswered = 0
+        if self.tamper_answer:
+            data = self.tamper_answer(data)
         if self._random.random() < self.logging:
             at = self._random.randrange(len(data) + 1)
             data = data[:at] + LOG_LINE + data[at:]

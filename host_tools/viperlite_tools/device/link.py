@@ -11,8 +11,9 @@ from viperlite_tools.device.replies import Reply, ReplyReader
 from viperlite_tools.errors import BoardError
 
 # The newline ends a request that has lost its own. If a REPL is listening in place of the server,
-# Ctrl-E takes its cursor to the end of the line, so that it echoes the poll in one piece.
-_POLL = b"\n\x05" + frame.POLL + b"%c\n"
+# it must echo the poll in one piece: Ctrl-B leaves the raw REPL, which has no echo, and Ctrl-E
+# takes the cursor to the end of the line.
+_POLL = b"\n\x02\x05" + frame.POLL + b"%c\n"
 _POLL_BYTES = len(_POLL % 0)
 _POLL_TAGS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _POLL_RESERVE = 5 * _POLL_BYTES  # of the window, kept free for polls behind a request
@@ -21,6 +22,7 @@ _SMALLEST_FRAME = 64
 _LONGEST_PART = 4096
 _SHORTEST_WAIT = 0.03
 _FIRST_WAIT = 0.5
+_LONGEST_LOOK_AWAY = 1.0
 
 
 @dataclass
@@ -30,6 +32,20 @@ class _Request:
     argument: bytes
     data: bytes = b""  # as much of it as fits goes after the argument
     start: int = 0  # of the part of the result that is wanted
+
+
+class _Patience:
+    """Seconds of waiting. Those in which the host stood still, as after Ctrl-Z, do not count."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = self._left = seconds
+        self._looked_at = time.monotonic()
+
+    def is_spent(self) -> bool:
+        now = time.monotonic()
+        self._left -= min(now - self._looked_at, _LONGEST_LOOK_AWAY)
+        self._looked_at = now
+        return self._left < 0
 
 
 class Link:
@@ -71,7 +87,7 @@ class Link:
         result = bytearray()
         self.is_settled = False
         while True:
-            reply = self._exchange(request, patience)
+            reply = self._exchange(request, _Patience(patience))
             result += reply.part
             if len(result) >= reply.total:
                 break
@@ -83,21 +99,20 @@ class Link:
             raise board_raised(self.name, result)
         return bytes(result)
 
-    def _exchange(self, request: _Request, patience: float) -> Reply:
-        deadline = time.monotonic() + patience
+    def _exchange(self, request: _Request, patience: _Patience) -> Reply:
         while True:
             while self._serving and self._console.has_input():  # it may have stopped meanwhile
                 self._receive()
-                self._check(deadline, patience)
+                self._check(patience)
             if not self._serving:
                 self._resume()
-            if reply := self._attempt(request, deadline, patience):
+            if reply := self._attempt(request, patience):
                 self._frame_bytes = min(self._frame_bytes * 1.05, _LONGEST_PART)
                 return reply
             self.retries += 1
             self._frame_bytes = max(self._frame_bytes * 0.7, _SMALLEST_FRAME)
 
-    def _attempt(self, request: _Request, deadline: float, patience: float) -> Reply | None:
+    def _attempt(self, request: _Request, patience: _Patience) -> Reply | None:
         """Send the request once. None means that the line is empty again, with no answer.
 
         After a silence the host sends a short poll, since a second copy of the request could
@@ -112,7 +127,7 @@ class Link:
         wait = min(wait, _FIRST_WAIT)
         unanswered, polls = len(line), []
         while True:
-            self._check(deadline, patience)
+            self._check(patience)
             received = self._reader.received
             damaged = False
             for reply in self._receive():
@@ -124,8 +139,8 @@ class Link:
                 elif (reply.sequence, reply.start) == (request.sequence, request.start):
                     self._durations[request.command] = time.monotonic() - sent_at
                     return reply
-            if frame.POLL in self._reader.text:  # echoed, so by a REPL
-                self._serving = False
+            if polls and self._reader.has_heard(frame.POLL + bytes(polls[-1:])):
+                self._serving = False  # only a REPL echoes
             if not self._serving:
                 return None
             now = time.monotonic()
@@ -177,16 +192,18 @@ class Link:
             if self._wait_for(frame.STARTED, wait):
                 self._serving = True
                 return
-            if not self._console.ask('"_serve" in globals()'):
+            # A question is a risk on a noisy link: its Ctrl-D, if repeated, is a soft reset.
+            seems_gone = b"NameError" in self._reader.text
+            if seems_gone and not self._console.ask('"_serve" in globals()'):
                 raise self._console.was_reset()
         raise self._console.give_up(f"the server on {self.name} does not start: reset the board")
 
-    def _check(self, deadline: float, patience: float) -> None:
-        if time.monotonic() > deadline:
+    def _check(self, patience: _Patience) -> None:
+        if patience.is_spent():
             self._serving = False
             said = self._reader.text[-200:].decode(errors="replace").strip()
             raise self._console.give_up(
-                f"{self.name} gave no intact answer in {patience:.0f} s. It has hung or was "
-                "reset, or its cable is bad. Reset it, and run the command again"
+                f"{self.name} gave no intact answer in {patience.seconds:.0f} s. It has hung or "
+                "was reset, or its cable is bad. Reset it, and run the command again"
                 + (f". It last printed: {said!r}" if said else "")
             )

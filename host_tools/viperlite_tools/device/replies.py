@@ -35,6 +35,10 @@ class ReplyReader:
     def is_within_frame(self) -> bool:
         return self._buffer.startswith(frame.REPLY_MARKER)
 
+    def has_heard(self, text: bytes) -> bool:
+        """Between frames, or in an unfinished one, whose length may be damaged."""
+        return text in self.text + self._buffer
+
     def take_damage(self) -> bool:
         """Whether a damaged frame has come since the last call."""
         damaged, self._damaged = self._damaged, False
