@@ -72,6 +72,30 @@ def test_noise_from_the_first_byte_and_log_lines():
         relay.damage = 0.001
 
 
+@pytest.mark.parametrize(
+    ("question", "sent", "received"),
+    [
+        (b"_g.mem_free()", b"\x04", b"\x04\x04"),
+        (b"_m[0:", b"\x04", b"\x04\x04"),
+        (b"_import_mpy=None", b"\x04", b"\x04\x04"),
+        (b"_m[0:", b":_q}", b":_m}"),
+    ],
+)
+def test_noise_that_undoes_the_work_of_connecting(question, sent, received):
+    def spoil(burst):
+        if question not in burst:
+            return burst
+        assert sent in burst
+        relay.tamper = None
+        return burst.replace(sent, received)
+
+    with emulator() as started, Relay(started.port) as relay:
+        relay.tamper = spoil
+        with device.connect(relay.port) as board, counting(board) as counter:
+            counter.count()
+        assert relay.tamper is None
+
+
 def test_long_tensors_cross_a_noisy_link():
     data = np.random.default_rng(0).bytes(20_000)
     with through_relay() as (relay, board), board.run(compiled_for(board, reshape(20_000))) as run:

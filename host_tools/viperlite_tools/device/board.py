@@ -39,7 +39,7 @@ def connect(port: str | None = None) -> Board:
         console = Console(stack.enter_context(ports.resolve(port)))
         stack.callback(console.close)
         console.soft_reset()
-        board = Board(console, probe(console), stack.pop_all())
+        board = Board(console, console.persist(lambda: probe(console)), stack.pop_all())
         board.address = board.port if port in (None, "auto") else port
         return board
 
@@ -244,11 +244,14 @@ class Board:
         if self._used and (fresh or not self._link):
             self.soft_reset()
         if not self._link:
-            root = f"{self.info.lib}/viperlite"
-            if not (self._runs > 1 and server.import_stored(self._console, self._server, root)):
-                server.send(self._console, self._server)
-            self._link = Link(self._console)
+            self._link = self._console.persist(self._start_server)
         return ModelStore(Files(self._link), self.info.lib, self._made_folders)
+
+    def _start_server(self) -> Link:
+        root = f"{self.info.lib}/viperlite"
+        if not (self._runs > 1 and server.import_stored(self._console, self._server, root)):
+            server.send(self._console, self._server)
+        return Link(self._console)
 
     def _pause(self) -> None:
         if self._link:

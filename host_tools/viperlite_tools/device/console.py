@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 from mpremote.transport import TransportError
@@ -30,12 +30,16 @@ DOWNLOAD = "Install the current release from https://micropython.org/download"
 _RAW, _FRIENDLY, _INTERRUPT, _END = b"\x01", b"\x02", b"\x03", b"\x04"
 _RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
 _FRIENDLY_PROMPT = b"\n>>> "
-# With the "u", MicroPython does not search the filesystem for the module first.
-_CHECKED = "from ubinascii import crc32 as _c;_q={!r};_c(_q)=={} and exec(_q)"
+# With the "u", MicroPython does not search the filesystem for the module first. The code is looked
+# up by its checksum, since noise can turn a comparison into one that is always true.
+_CHECKED = "from ubinascii import crc32 as _c;_q={!r};exec({{{}:_q}}[_c(_q)])"
 _ANSWER = re.compile(rb"<(\d+) (.*) (\d+)>\r?\n\x04\x04>")
 _EXEC_END = re.compile(rb"\x04([^\x04]*)\x04(>|MPY: soft reboot)")  # the latter after sys.exit()
 _ATTEMPTS = 20
+_FRESH_STARTS = 3
 _LEAVE_BOOT_LOADER = "reset it without holding BOOT, and retry"
+
+Result = TypeVar("Result")
 
 
 class Console:
@@ -155,6 +159,20 @@ class Console:
                 return ast.literal_eval(answer)
         raise self._no_answer(heard)
 
+    def persist(self, series: Callable[[], Result]) -> Result:
+        """The result of a series of questions, which starts over from a soft reset if it fails.
+
+        Noise that repeats a question's Ctrl-D resets the board, and earlier answers are undone.
+        """
+        for _ in range(_FRESH_STARTS):
+            try:
+                return series()
+            except BoardError:
+                if self.lost:
+                    raise
+            self.soft_reset()
+        return series()
+
     def stage(self, variable: str, data: bytes) -> None:
         """Put `data` into a global bytearray on the board."""
         self.ask("0", f"from ubinascii import a2b_base64 as _a;{variable}=bytearray({len(data)})")
@@ -214,7 +232,7 @@ class Console:
                 f"{self.name} runs {firmware[0] if firmware else 'an unknown firmware'}, and "
                 f"viperlite needs MicroPython 1.23 or later, with binascii.crc32. {DOWNLOAD}"
             )
-        if b"Traceback" in heard:
+        if b"Traceback" in heard and b"KeyError" not in heard:  # which is a wrong checksum
             traceback = heard[heard.index(b"Traceback") :].partition(_END)[0]
             return board_raised(self.name, traceback)
         return self.give_up(f"the link to {self.name} damages too many bytes: try another cable")

@@ -62,6 +62,7 @@ class Link:
         self._poll_tags = itertools.cycle(_POLL_TAGS)
         self._frame_bytes = float(_LONGEST_PART)  # shrinks on a noisy link, and grows back
         self._durations: dict[int, float] = {}  # how long each command took last
+        self._resume()
 
     def call(self, command: int, argument: bytes = b"", patience: float | None = None) -> bytes:
         """The command's result. `patience` is the seconds that it may take without a word."""
