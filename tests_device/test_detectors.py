@@ -255,3 +255,10 @@ def test_the_example_finds_each_shape_where_it_was_drawn(board):
     assert [each[0] for each in found] == [each[0] for each in DRAWN]
     boxes = np.array([each[1:] for each in found], int)
     assert boxes == pytest.approx(np.array([each[1:] for each in DRAWN]), abs=6)
+
+
+@simulated
+def test_flash_suggests_no_label_for_a_table(tmp_path, viperlite_port, capsys):
+    (path := tmp_path / "m.tflite").write_bytes(write_tflite(planted([np.zeros((1, 3, 3))])))
+    assert main(["flash", str(path), f"--port={viperlite_port}:{tmp_path / 'board'}"]) == 0
+    assert "if m.feed(frame): print(bytes(m.output(0)))" in capsys.readouterr().out

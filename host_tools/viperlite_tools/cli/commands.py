@@ -33,7 +33,9 @@ from viperlite_tools.importers import BUILT_IN_MODEL
 from viperlite_tools.model import Model
 from viperlite_tools.model.anomaly import has_anomaly_score
 from viperlite_tools.model.options import DETECTORS, OF_DETECTORS, SPELLINGS, Options
+from viperlite_tools.model.outputs import is_vector
 from viperlite_tools.model.pictures import object_threshold
+from viperlite_tools.model.scales import unscaled_copy
 from viperlite_tools.model.values import Limits
 
 
@@ -122,7 +124,9 @@ def flash(args: Namespace) -> None:
 
 
 def _first_call(graph: Model) -> str:
-    shown = "m.label, m.score" if object_threshold(graph) is None else "m.detections"
+    shown = "m.label, m.score" if is_vector(graph.outputs[0]) else "bytes(m.output(0))"
+    if object_threshold(graph) is not None:
+        shown = "m.detections"
     if graph.options.autoencoder or graph.normality is not None:
         shown = "m.anomaly"
     if takes_frames(graph):
@@ -305,6 +309,12 @@ def _model(args: Namespace) -> Model:
     graph = api.open_model(graph, **options)
     if graph.why_no_decoder:
         print(f"warning: it gives tensors, and no boxes: {graph.why_no_decoder}", file=sys.stderr)
+    if fault := unscaled_copy(graph):
+        print(
+            f"warning: the file's {fault}: its converter gave the two sides of a copy different "
+            "scales. Use the float32 model, or give that to `viperlite quantize`",
+            file=sys.stderr,
+        )
     return graph
 
 
