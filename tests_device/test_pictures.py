@@ -71,6 +71,34 @@ def test_each_format_layout_and_type(board, tmp_path, camera, shape, options):
     check_against_pillow(board, tmp_path, camera, shape, **options)
 
 
+@pytest.mark.parametrize(
+    ("fit", "bar", "size", "shape", "options"),
+    [
+        ("pad", 0, (32, 16), (1, 8, 8, 3), UNIT),
+        ("letterbox", 114, (16, 32), (1, 3, 8, 8), {}),
+        ("letterbox", 114, (16, 32), (1, 8, 8, 1), {"dtype": "int16", "scale": 2**-14}),
+    ],
+)
+def test_bars_have_their_colour_in_the_inputs_own_scale(
+    board, tmp_path, fit, bar, size, shape, options
+):
+    is_planar, camera = shape[1] == 3, f"{size[0]}x{size[1]}:rgb888"
+    mean = np.array([0.1, 0.2, 0.3] if is_planar else [0])
+    scaling = {"mean": mean.tolist(), "std": [1] * 3} if is_planar else {"pixel_range": "0..1"}
+    graph = api.open_model(echo(shape, **options), camera=camera, fit=fit, **scaling)
+    load(board, graph)
+    image = scene(*size)
+    padded = ImageOps.pad(image, (8, 8), Image.Resampling.BOX, (bar,) * 3)
+    expected = np.asarray(padded.convert("L") if shape[-1] == 1 else padded) / 255 - mean
+    expected = expected.transpose(2, 0, 1) if is_planar else expected
+    board.exec("m.input(0)[:] = b'U' * len(m.input(0))")
+    assert fed(board, image.tobytes()) == pytest.approx(expected.ravel(), abs=0.006)
+
+    (tmp_path / "scene.bin").write_bytes(image.tobytes())
+    [row] = api.Inputs(graph, tmp_path / "scene.bin")
+    assert row.arrays[0].tobytes() == value(board, "bytes(m.output(0))")
+
+
 @on_local
 @pytest.mark.parametrize("side", [16, 20, 24, 40, 57])
 def test_the_finest_stripes_become_grey_and_the_sides_stay_out(board, side):

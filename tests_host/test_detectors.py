@@ -8,6 +8,7 @@ import flatbuffers
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 from tests_host.helpers.detector_vectors import SSD_ANCHORS
 from tests_host.helpers.detectors import (
@@ -23,6 +24,7 @@ from viperlite_tools.catalogue import check
 from viperlite_tools.data.anchors import read_anchors
 from viperlite_tools.errors import ViperliteError
 from viperlite_tools.importers import metadata
+from viperlite_tools.model.views import view_of
 from viperlite_tools.tflite_writer import write_tflite
 
 ULTRALYTICS = {"task": "detect", "stride": 32, "names": {0: "red", 1: "green"}, "args": {}}
@@ -43,6 +45,39 @@ def test_a_detector_that_cannot_be_decoded_says_why(tmp_path, capsys):
     )
     assert cli.main(["convert", str(path), "-o", str(tmp_path / "copy.tflite")]) == 0
     assert "no boxes: m gives float32[1,3,3], and yolov8 gives" in capsys.readouterr().err
+
+
+def from_ultralytics(folder, **entries):
+    content = write_tflite(planted([np.full((1, 20, 6), 0.5)], (8, 8)))
+    metadata = {"metadata.json": json.dumps(ULTRALYTICS | entries)}
+    (path := folder / "m.tflite").write_bytes(with_zip(content, metadata))
+    return path
+
+
+def test_pictures_are_letterboxed_for_a_model_from_ultralytics(tmp_path):
+    """The numbers are from its LetterBox and scale_boxes, in version 8.4."""
+    expected = np.full((8, 8), 114)
+    expected[2:5] = [
+        [118, 224, 74, 181, 31, 138, 196, 94],
+        [111, 217, 67, 174, 24, 131, 189, 87],
+        [104, 210, 60, 167, 17, 124, 182, 80],
+    ]
+    picture = tmp_path / "wide.png"
+    Image.fromarray(np.uint8(np.arange(9 * 23).reshape(9, 23) * 37 % 256)).save(picture)
+    api.convert(path := from_ultralytics(tmp_path), tmp_path / "copy.tflite")
+    for model in map(api.open_model, (path, tmp_path / "copy.tflite")):
+        [row] = api.Inputs(model, picture)
+        assert row.arrays[0].ravel().tolist() == (expected.ravel() - 128).tolist()
+        across, down = view_of(model, (2300, 900))
+        assert across.start + across.length * 1 / 8 == pytest.approx(287.5)
+        assert down.start + down.length * 3 / 8 == pytest.approx(300)
+        assert view_of(api.open_model(model, camera="32x16:gray"))[0] == (8, 16, 32)  # cropped
+    assert view_of(api.open_model(path, fit="stretch"), (2300, 900))[1] == (0, 900, 900)
+
+
+def test_a_model_of_another_task_is_refused_by_that_name(tmp_path):
+    with pytest.raises(ViperliteError, match="'pose', and only 'detect' is decoded"):
+        api.open_model(from_ultralytics(tmp_path, task="pose"), detector="yolov8")
 
 
 def test_another_family_does_not_inherit_the_files_options(tmp_path):

@@ -39,8 +39,10 @@ class TakeFrame(Record):
     picture_row: int
     picture_pixel: int
     picture_channel: int
-    margin: int  # the bytes before the first pixel, if black bars pad an export's picture
-    picture_bytes: int
+    margin: int  # the bytes before the first pixel, if bars pad the picture
+    rows: int  # between the bars
+    plane_bytes: int  # from the picture's first pixel to beyond its last
+    bar: int  # their level, in fixed point
     red_gain: int  # grey frames have only this one
     green_gain: int
     blue_gain: int
@@ -59,6 +61,24 @@ def put(at: int, level: int, table: int, p: TakeFrame, item_bytes: int) -> None:
         ptr32(at)[0] = ptr32(p.stored)[level]
 
 
+@inline
+def put_bars(p: TakeFrame, grey: int, item_bytes: int, table_step: int) -> None:
+    at = p.picture
+    inside = at + p.margin
+    rows = p.rows
+    while at - p.picture - p.plane_bytes:
+        if rows and at == inside:
+            at += p.row_bytes
+            inside += p.picture_row
+            rows -= 1
+        else:
+            put(at, p.bar, 0, p, item_bytes)
+            if not grey:
+                put(at + p.picture_channel, p.bar, table_step, p, item_bytes)
+                put(at + 2 * p.picture_channel, p.bar, 2 * table_step, p, item_bytes)
+            at += p.picture_pixel
+
+
 @viper
 def run(
     p: TakeFrame,
@@ -72,8 +92,7 @@ def run(
     padded: int,
 ) -> None:
     if padded and p.first == 0:
-        for index in range(p.picture_bytes):
-            ptr8(p.picture)[index] = 0
+        put_bars(p, grey, item_bytes, table_step)
     for row in range(p.first, p.stop):
         line = p.frame + (p.top + row * p.down >> POSITION_BITS) * p.frame_row
         dst = p.picture + p.margin + row * p.picture_row

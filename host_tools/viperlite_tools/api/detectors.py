@@ -14,7 +14,7 @@ from viperlite_tools.front_ends.detectors.heads import is_background
 from viperlite_tools.front_ends.detectors.ssd import post_process_of
 from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.model import Model
-from viperlite_tools.model.options import OF_DETECTORS, flag
+from viperlite_tools.model.options import LETTERBOXED_FILES, OF_DETECTORS, flag
 from viperlite_tools.model.pictures import known_pixel_range
 from viperlite_tools.oracle.interpreter import Interpreter
 
@@ -30,10 +30,17 @@ def as_detector(model: Model, labels_source: str) -> Model:
                 "that it is one. Give --detector too"
             )
         return replace(model, decoder=None)
+    if stated.other_task and options.detector:
+        raise UsageError(
+            f"the task of {model.name} is {stated.other_task!r}, and only 'detect' is decoded. "
+            "Leave out --detector to get its tensors"
+        )
     if isinstance(options.anchors, Path):
         options = replace(options, anchors=read_anchors(options.anchors))
     if not (known_pixel_range(model) or options.mean or options.std):
         options = replace(options, pixel_range=stated.pixel_range)
+    if stated.letterboxes and not options.fit:
+        options = replace(options, fit=LETTERBOXED_FILES)
     if family == stated.family and stated.anchors is None:  # so that a written copy still says it
         options = replace(options, detector=family)
     labels = model.labels or stated.labels

@@ -9,7 +9,7 @@ from viperlite_tools.data import images
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Tensor
 from viperlite_tools.model import Model
-from viperlite_tools.model.camera import GAIN_BITS, Boxes, Camera
+from viperlite_tools.model.camera import GAIN_BITS, Boxes, Camera, bar_level
 from viperlite_tools.model.pictures import Picture, fit_of, picture_of
 
 
@@ -56,7 +56,7 @@ def shrink(channels: np.ndarray, model: Model) -> np.ndarray:
     levels = sums * camera.gains(down.size * across.size, grey=picture.channels == 1)
     if picture.channels == 1:
         levels = levels.sum(axis=2, keepdims=True)
-    pixels = np.zeros(picture[:3], np.uint8)
+    pixels = np.full(picture[:3], bar_level(fit_of(model, is_frame=True)), np.uint8)
     inside = pixels[down.margin :, across.margin :][: down.total, : across.total]
     inside[...] = (levels + (1 << (GAIN_BITS - 1))) >> GAIN_BITS  # rounded to the nearest
     return pixels.transpose(2, 0, 1) if picture.planar else pixels

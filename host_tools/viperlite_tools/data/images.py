@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from PIL import Image, ImageOps
 
 from viperlite_tools.errors import DataError
 from viperlite_tools.graph import Tensor
+from viperlite_tools.model.camera import bar_level
 from viperlite_tools.model.outputs import is_vector
 from viperlite_tools.model.pictures import picture_of
+from viperlite_tools.model.views import letterboxed
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 SUFFIXES += (".pbm", ".pgm", ".ppm", ".pnm", ".tga")
@@ -98,13 +101,35 @@ def _to_8_bits(path: Path, values: np.ndarray, white: float | None) -> Image.Ima
     return Image.fromarray(np.round(values / white * 255).astype(np.uint8))
 
 
+def _letterbox(
+    image: Image.Image, size: tuple[int, int], resample: Image.Resampling
+) -> np.ndarray:
+    """As Ultralytics does it, with OpenCV's filter, which does not widen when it shrinks."""
+    (left, width), (top, height) = letterboxed(image.size, size)
+    pixels = np.full((size[1], size[0], len(image.mode)), bar_level("letterbox"), np.uint8)
+    whole = Image.Transform.EXTENT, (0, 0, *image.size)
+    for channel, band in enumerate(image.split()):
+        # In floats, since Pillow would round bytes down.
+        inner = band.convert("F").transform((width, height), *whole, resample)
+        pixels[top : top + height, left : left + width, channel] = np.asarray(inner).round()
+    return pixels
+
+
+_RESIZERS = {
+    "stretch": Image.Image.resize,
+    "crop": ImageOps.fit,
+    "pad": ImageOps.pad,
+    "letterbox": _letterbox,
+}
+
+
 def fitted(
     path: Path, image: Image.Image, tensor: Tensor, smooth: bool, fit: str = "stretch"
 ) -> np.ndarray:
     """The picture as uint8, converted and fitted to the tensor, in the tensor's order."""
     height, width, channels, planar = _layout(path, tensor, image.height, image.width)
     resampling = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-    resize = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[fit]
+    resize = _RESIZERS[fit]
     pixels = np.asarray(resize(image.convert(_MODES[channels]), (width, height), resampling))
     return (pixels.transpose(2, 0, 1) if planar else pixels).reshape(tensor.shape)
 
@@ -115,6 +140,12 @@ def _layout(path: Path, tensor: Tensor, height: int, width: int) -> tuple[int, i
         return height, width, tensor.size // (height * width), False
     if (picture := picture_of(tensor)) and (height == width or not is_vector(tensor)):
         return picture
+    is_batch = len(tensor.shape) == 4 and tensor.shape[0] > 1
+    if is_batch and picture_of(replace(tensor, shape=tensor.shape[1:])):
+        raise DataError(
+            f"{path} is one image, but the model's input is {tensor}, a batch of "
+            f"{tensor.shape[0]}. Export it with a batch of 1"
+        )
     raise DataError(
         f"{path} is an image, but the model's input is {tensor}, "
         "not height by width with 1 or 3 channels"

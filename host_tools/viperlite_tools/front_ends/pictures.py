@@ -1,7 +1,6 @@
 """Gives a model that takes pictures its `feed(frame)`, and a detector its `detections`."""
 
 import base64
-import math
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from viperlite_tools.errors import UsageError
 from viperlite_tools.graph import Extension, Graph, Operator, Routine, Tensor
 from viperlite_tools.graph.fixed_point import quantize
 from viperlite_tools.model import Model
-from viperlite_tools.model.camera import Camera
+from viperlite_tools.model.camera import GAIN_BITS, Camera, bar_level
 from viperlite_tools.model.normalisation import normalisation
 from viperlite_tools.model.pictures import (
     LEAST_SIDE,
@@ -124,7 +123,9 @@ def _feeder(camera: Camera, picture: Picture, fit: str, levels: np.ndarray) -> E
             "picture_channel": levels.itemsize
             * (picture.height * picture.width if picture.planar else 1),
             "margin": pixel * (down.margin * picture.width + across.margin),
-            "picture_bytes": levels.itemsize * math.prod(picture[:3]),
+            "rows": height,
+            "plane_bytes": pixel * picture.height * picture.width,
+            "bar": bar_level(fit) << GAIN_BITS,
             "red_gain": red,
             "green_gain": green,
             "blue_gain": blue,

@@ -203,6 +203,8 @@ class Stated:
     labels: tuple[str, ...] = ()
     pixel_range: tuple[float, float] | None = None
     boxes: str | None = None  # their units
+    letterboxes: bool = False
+    other_task: str | None = None  # such as pose, whose rows are not a detector's
     # MediaPipe's, for SSD. The anchors and the factors go x, y, width, height.
     anchors: np.ndarray | None = None
     factors: tuple[float, ...] = ()

@@ -76,11 +76,14 @@ def _ultralytics(entries: Mapping[str, Any], boxes: str) -> Stated:
     if isinstance(names, dict):
         names = [names[key] for key in sorted(names, key=int)]
     # The older YOLOv5 repository names no task. Other tasks and heads have other rows.
-    family = {"detect": "yolov8", None: "yolov5"}.get(entries.get("task"))
+    task = entries.get("task")
+    family = {"detect": "yolov8", None: "yolov5"}.get(task)
     is_finished = value("end2end", False) or dict(value("args", {})).get("nms")
     if is_finished or "RTDETR" in f"{entries.get('head')}{entries.get('description')}".upper():
         family = None
-    return Stated(family, tuple(map(str, names)), pixel_range=(0.0, 1.0), boxes=boxes)
+    other_task = str(task) if task not in ("detect", None) else None
+    labels = tuple(map(str, names))
+    return Stated(family, labels, (0.0, 1.0), boxes, letterboxes=True, other_task=other_task)
 
 
 def _support(root: _Node, files: Mapping[str, str]) -> Stated:

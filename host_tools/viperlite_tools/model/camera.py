@@ -22,6 +22,7 @@ GAIN_BITS = 22
 POSITION_BITS = 16
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601
+_LETTERBOX_GREY = 114  # Ultralytics'
 
 
 class Boxes(NamedTuple):
@@ -31,7 +32,7 @@ class Boxes(NamedTuple):
     step: int
     total: int
     size: int
-    margin: int  # the model's pixels before the first, which stay black
+    margin: int  # the model's pixels before the first, which are a bar
 
     @property
     def starts(self) -> np.ndarray:
@@ -75,7 +76,7 @@ class Camera:
         return (31, 63, 31) if self.pixel_bytes == 2 else (255,) * self.pixel_bytes
 
     def boxes(self, height: int, width: int, fit: str) -> tuple[Boxes, Boxes]:
-        """Down and across, for a model's input. `fit` is as in FrontEnd."""
+        """Down and across, for a model's input. `fit` is one of --fit's."""
         steps = self.height / height, self.width / width
         if fit != "stretch":
             steps = (min(steps) if fit == "crop" else max(steps),) * 2
@@ -93,6 +94,11 @@ class Camera:
             round(share * 255 / white / box_pixels * 2**GAIN_BITS)
             for share, white in zip(shares, self.whites, strict=True)
         ]
+
+
+def bar_level(fit: str) -> int:
+    """The pixel value of the bars that pad a picture."""
+    return _LETTERBOX_GREY if fit == "letterbox" else 0
 
 
 def _boxes(frame: int, model: int, step: float) -> Boxes:

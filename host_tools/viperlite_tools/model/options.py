@@ -24,6 +24,7 @@ from viperlite_tools.model.camera import Camera
 
 # TensorFlow's models go sample by sample. One from ONNX or PyTorch could go either way.
 UNSTATED = "unstated"
+LETTERBOXED_FILES = "letterbox-files"  # the fit of a file from Ultralytics: frames are cropped
 DETECTORS = "yolov2", "yolov5", "yolov8", "ssd", "blazeface", "fomo"
 
 
@@ -136,6 +137,11 @@ def _deviations(given: str | float | Iterable[float]) -> tuple[float, ...]:
     return numbers
 
 
+def _fit(given: str) -> str:
+    words = "crop", "stretch", "pad", "letterbox"
+    return given if given == LETTERBOXED_FILES else _one_of(*words)(given)
+
+
 def _layout(given: str) -> str:
     return given if given == UNSTATED else _one_of("samples", "axes")(given)
 
@@ -202,11 +208,12 @@ class Options:
         _numbers,
     )
     std: tuple[float, ...] | None = option(Topic.TRAINING, "S[,S...]", "see --mean", _deviations)
-    fit: str | None = choice(
+    fit: str | None = option(
         Topic.TRAINING,
-        ("crop", "stretch", "pad"),
+        "{crop,stretch,pad,letterbox}",
         "how a picture of another shape was fitted to the input (default: files are stretched, "
-        "and a camera's frames cropped)",
+        "or letterboxed for a model from Ultralytics, and a camera's frames cropped)",
+        _fit,
     )
     layout: str | None = option(
         Topic.TRAINING,

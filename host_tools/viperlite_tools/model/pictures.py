@@ -10,6 +10,7 @@ from viperlite_tools.graph import Graph, Tensor
 from viperlite_tools.kinds import Trait, has
 from viperlite_tools.model import Model
 from viperlite_tools.model.layout import lengths_of
+from viperlite_tools.model.options import LETTERBOXED_FILES
 from viperlite_tools.model.outputs import is_vector, source_of
 from viperlite_tools.model.values import core_input, is_quantized, real_range
 
@@ -48,6 +49,8 @@ def fit_of(model: Model, is_frame: bool) -> str:
     """How a camera's frame, or else a picture in a file, gets the shape of the input."""
     if model.front_end:
         return model.front_end.fit
+    if model.options.fit == LETTERBOXED_FILES:
+        return "crop" if is_frame else "letterbox"
     return model.options.fit or ("crop" if is_frame else "stretch")
 
 

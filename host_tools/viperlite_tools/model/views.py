@@ -39,7 +39,20 @@ def view_of(model: Model, size: tuple[int, int] | None = None) -> View:
     )
 
 
+def letterboxed(size: tuple[int, int], into: tuple[int, int]) -> list[tuple[int, int]]:
+    """Across and down: the whole pixels of the first bar, and those of the picture."""
+    gain = min(into[0] / size[0], into[1] / size[1])
+    inner = [max(1, round(whole * gain)) for whole in size]
+    return [((length - part) // 2, part) for length, part in zip(into, inner, strict=True)]
+
+
 def _fitted(size: tuple[int, int], into: tuple[int, int], fit: str) -> View:
+    if fit == "letterbox":
+        across, down = (
+            Extent(-bar * whole / part, length * whole / part, whole)
+            for whole, length, (bar, part) in zip(size, into, letterboxed(size, into), strict=True)
+        )
+        return across, down
     steps = [whole / length for whole, length in zip(size, into, strict=True)]
     if fit != "stretch":
         steps = [min(steps) if fit == "crop" else max(steps)] * 2

@@ -203,7 +203,7 @@ def _input(source: ModelFile, graph: onnx.GraphProto, described: onnx.ValueInfoP
     if not kind.HasField("shape") or not all(is_fixed):
         raise ModelError(
             f"{where} has the open shape [{', '.join(map(str, lengths))}], and a board needs a "
-            "fixed one. Export it again, with only the batch left open"
+            "fixed one. Export it again, with only the batch left open, or with no dynamic axes"
         )
     shape = tuple(length if isinstance(length, int) else 1 for length in lengths)
     check_shape(tensor := Tensor(described.name, shape, NARROWED.get(dtype, dtype)))
