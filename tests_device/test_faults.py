@@ -384,15 +384,14 @@ SUSPENDED_HOST = """
 import os, signal, sys
 from tests_device.helpers.counting import counting
 from viperlite_tools import device
-from viperlite_tools.device import console, link, remote
-link.PATIENCE = remote.PATIENCE = 2.0
+from viperlite_tools.device import console, link
 write = console.Console.write
 def write_and_suspend(self, data):
     console.Console.write = write
     write(self, data)
     os.kill(os.getpid(), signal.SIGSTOP)
 with device.connect(sys.argv[1]) as board, counting(board) as counter:
-    console.Console.write = write_and_suspend
+    link.PATIENCE, console.Console.write = 2.0, write_and_suspend
     counter.count(3)
 """
 
@@ -401,7 +400,7 @@ def test_a_host_that_was_suspended_does_not_blame_the_board(pytestconfig):
     with emulator() as started:
         command = [sys.executable, "-c", SUSPENDED_HOST, started.port]
         with subprocess.Popen(command, cwd=pytestconfig.rootpath) as host:
-            os.waitpid(host.pid, os.WUNTRACED)
+            assert os.WIFSTOPPED(os.waitpid(host.pid, os.WUNTRACED)[1])
             time.sleep(2.5)
             host.send_signal(signal.SIGCONT)
         assert host.returncode == 0
