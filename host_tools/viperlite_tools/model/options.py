@@ -58,8 +58,13 @@ def option(
     return field(default=default, metadata={"spelling": Spelling(topic, metavar, help, parse)})
 
 
-def choice(topic: Topic, words: tuple[str, ...], help: str) -> Any:
-    return option(topic, f"{{{','.join(words)}}}", help, _one_of(*words))
+def choice(topic: Topic, words: tuple[str, ...], help: str, unlisted: str | None = None) -> Any:
+    """`unlisted` is a value that a written model may hold, and that no user needs to type."""
+
+    def parse(given: str) -> str:
+        return given if given == unlisted else _one_of(*words)(given)
+
+    return option(topic, f"{{{','.join(words)}}}", help, parse)
 
 
 def _bytes(given: int | str) -> int:
@@ -137,15 +142,6 @@ def _deviations(given: str | float | Iterable[float]) -> tuple[float, ...]:
     return numbers
 
 
-def _fit(given: str) -> str:
-    words = "crop", "stretch", "pad", "letterbox"
-    return given if given == LETTERBOXED_FILES else _one_of(*words)(given)
-
-
-def _layout(given: str) -> str:
-    return given if given == UNSTATED else _one_of("samples", "axes")(given)
-
-
 def _sound_rate(given: int | str) -> int:
     if not str(given).isdecimal() or not 1000 <= int(given) <= 192_000:
         raise ValueError("the samples in a second, from 1000 to 192000")
@@ -208,18 +204,18 @@ class Options:
         _numbers,
     )
     std: tuple[float, ...] | None = option(Topic.TRAINING, "S[,S...]", "see --mean", _deviations)
-    fit: str | None = option(
+    fit: str | None = choice(
         Topic.TRAINING,
-        "{crop,stretch,pad,letterbox}",
+        ("crop", "stretch", "pad", "letterbox"),
         "how a picture of another shape was fitted to the input (default: files are stretched, "
         "or letterboxed for a model from Ultralytics, and a camera's frames cropped)",
-        _fit,
+        unlisted=LETTERBOXED_FILES,
     )
-    layout: str | None = option(
+    layout: str | None = choice(
         Topic.TRAINING,
-        "{samples,axes}",
+        ("samples", "axes"),
         "a flat input holds its window sample by sample, or axis by axis",
-        _layout,
+        unlisted=UNSTATED,
     )
     sound: int | None = option(
         Topic.TRAINING,

@@ -1,9 +1,13 @@
 """Layers that copy stored values from one scale into another: a fault of the file's converter."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from viperlite_tools.graph import Graph, Operator, Tensor
+from viperlite_tools.graph.fixed_point import real_values
 from viperlite_tools.kinds import Trait, has, operand
+from viperlite_tools.model.values import real_range
 
 _HARMLESS = 1 / 128  # of the output's range, which is two steps of int8
 
@@ -27,14 +31,14 @@ def _copied(op: Operator) -> list[Tensor]:
 
 
 def _worst_change(x: Tensor, y: Tensor) -> tuple[float, float] | None:
-    if not x.quantization or not y.quantization or x.dtype not in ("int8", "uint8", "int16"):
+    is_scaled = x.quantization and y.quantization and x.dtype in ("int8", "uint8", "int16")
+    if not is_scaled or x.quantization == y.quantization:
         return None
-    bounds = np.iinfo(x.dtype)
-    stored = np.array([bounds.min, bounds.max]) if x.data is None else x.data.ravel().astype(int)
-    before, after = ((stored - each.zero_point) * each.scale for each in (x, y))
-    # A value that the output cannot hold is rightly saturated.
-    ends = (np.array([bounds.min, bounds.max]) - y.zero_point) * y.scale
-    errors = np.abs(after - before.clip(*ends))
-    if not (errors > _HARMLESS * np.ptp(ends)).any():
+    misread = replace(x, quantization=y.quantization)
+    values_of = real_range if x.data is None else real_values
+    before, after = np.ravel(values_of(x)), np.ravel(values_of(misread))
+    low, high = real_range(y)
+    errors = np.abs(after - before.clip(low, high))  # beyond those, it is rightly saturated
+    if not (errors > _HARMLESS * (high - low)).any():
         return None
     return before[errors.argmax()], after[errors.argmax()]
