@@ -23,3 +23,11 @@ class Counter:
 def counting(board):
     with board.run(compiled_for(board, accumulator())) as remote:
         yield Counter(remote)
+
+
+def slow_down(board, seconds):
+    """Make every run of the loaded model take that much longer."""
+    board.exec(
+        "import time\nmodel = _serve.__globals__['_model']\n"
+        f"model.invoke = lambda invoke=model.invoke: time.sleep({seconds}) or invoke()"
+    )

@@ -5,9 +5,12 @@ import random
 import select
 import threading
 import time
+from contextlib import contextmanager
 
 import serial
 
+from tests_device.helpers.boards import emulator
+from viperlite_tools import device
 from viperlite_tools.device.emulated import open_pty
 
 LOG_LINE = b"I (31337) wifi: #V station 7c:df:a1 left, reason 8 >>> \r\n"
@@ -105,3 +108,13 @@ class Relay:
             else:
                 carried.append(byte)
         return carried
+
+
+@contextmanager
+def through_relay(**faults):
+    with (
+        emulator() as started,
+        Relay(started.port, **faults) as relay,
+        device.connect(relay.port) as board,
+    ):
+        yield relay, board
